@@ -14,8 +14,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{library::Library, process, workspace};
 
-/// The git revision whose API is promised. Move it forward at each release.
-const BASELINE: &str = "ab736bfe72e0";
+/// The release whose API is promised.
+const BASELINE: &str = "982e578429b6";
 
 const TOOL: &str = "cargo-semver-checks";
 const TOOL_VERSION: &str = "0.51.0";
