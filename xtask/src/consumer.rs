@@ -1,5 +1,8 @@
 //! Uses Keel as an outsider does: from a crate of its own, through a git URL and through the
 //! packages, and with `cargo install`.
+//!
+//! What comes from the git URL is resolved with no lock file, as a new user's crate is. So this
+//! check fails when the registry's newest versions of the dependencies do not build together.
 
 use std::{fs, path::Path, process::Command};
 
@@ -20,24 +23,28 @@ pub(crate) fn check() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
     fs::create_dir(folder.join("src"))?;
-    fs::copy(workspace::root().join("examples/src/bin/hello.rs"), folder.join("src/main.rs"))?;
+    let manual = workspace::read(&workspace::root().join("docs/start.md"))?;
+    fs::write(folder.join("src/main.rs"), first_block(&manual, "rust,no_run")?)?;
+    let dependencies = first_block(&manual, "toml")?;
 
     let git = format!("{{ git = {} }}", json!(url));
-    write_manifest(folder, &format!("keel-mcp-protocol = {git}\n"))?;
+    write_manifest(folder, &format!("[dependencies]\nkeel-mcp-protocol = {git}\n"))?;
     let count = ensure_tree_lacks(folder, &["tokio"])?;
     println!("With the protocol alone: {count} packages, and no tokio.");
 
-    write_manifest(folder, &hello_dependencies(&git))?;
+    write_manifest(folder, &with_keel_from(&git, dependencies))?;
     let count = ensure_tree_lacks(folder, &["axum", "hyper"])?;
     println!("With stdio alone: {count} packages, and no axum or hyper.");
-    call_first_tool("`hello` from git", build(folder)?, &scratch)?;
+    call_first_tool("the manual's server from git", build(folder)?, &scratch)?;
 
     let patch = unpack_packages(folder, &scratch)?;
     let version = json!(env!("CARGO_PKG_VERSION")).to_string();
-    // `hello` does not use it, but with it every package is built.
+    // The server does not use it, but with it every package is built.
     let http = format!("keel-mcp-transport-http = {version}\n");
-    write_manifest(folder, &(hello_dependencies(&version) + &http + &patch))?;
-    call_first_tool("`hello` from the packages", build(folder)?, &scratch)?;
+    write_manifest(folder, &(with_keel_from(&version, dependencies) + &http + &patch))?;
+    // Here the versions are the checkout's, which are mostly built already.
+    fs::copy(workspace::root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
+    call_first_tool("the manual's server from the packages", build(folder)?, &scratch)?;
 
     call_first_tool("the installed `notes`", install_notes(folder, &url)?, &scratch)
 }
@@ -81,20 +88,28 @@ fn unpack_packages(folder: &Path, scratch: &Path) -> Result<String> {
     Ok(patch)
 }
 
-fn hello_dependencies(source: &str) -> String {
-    let keel = |name| format!("keel-mcp-{name} = {source}\n");
-    let tokio = "tokio = { version = \"1\", features = [\"macros\", \"rt-multi-thread\"] }\n";
-    ["server", "macros", "transport-stdio"].map(keel).concat() + tokio
+/// The code in a page's first block of this language.
+fn first_block<'a>(page: &'a str, language: &str) -> Result<&'a str> {
+    let block =
+        page.split_once(&format!("```{language}\n")).and_then(|(_, rest)| rest.split_once("```"));
+    Ok(block.with_context(|| format!("the manual has no block of `{language}`"))?.0)
+}
+
+/// The manual's table of dependencies, with `source` in place of each of Keel's paths.
+fn with_keel_from(source: &str, dependencies: &str) -> String {
+    let lines = dependencies.lines().map(|line| match line.split_once(" = ") {
+        Some((name, _)) if name.starts_with("keel-") => format!("{name} = {source}\n"),
+        _ => format!("{line}\n"),
+    });
+    lines.collect()
 }
 
 /// The profile is the workspace's for dependencies, so that those already built are used again.
 fn write_manifest(folder: &Path, dependencies: &str) -> Result<()> {
     let manifest = format!(
         "[package]\nname = \"consumer\"\nedition = \"2024\"\n\n[workspace]\n\n\
-         [profile.dev]\ndebug = false\n\n[dependencies]\n{dependencies}"
+         [profile.dev]\ndebug = false\n\n{dependencies}"
     );
-    // Versions that are known to work, and mostly downloaded already.
-    fs::copy(workspace::root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
     Ok(fs::write(folder.join("Cargo.toml"), manifest)?)
 }
 
@@ -110,7 +125,7 @@ fn build(folder: &Path) -> Result<Command> {
 
 fn install_notes(folder: &Path, url: &str) -> Result<Command> {
     let mut install = cargo(folder);
-    install.args(["install", "--locked", "--debug", "--git", url, "keel-examples", "--bin=notes"]);
+    install.args(["install", "--debug", "--git", url, "keel-examples", "--bin=notes"]);
     process::output(install.arg("--root").arg(folder))?;
     let mut notes = Command::new(folder.join("bin/notes"));
     notes.arg("--database").arg(folder.join("notes.db"));
