@@ -19,6 +19,8 @@ mod node;
 #[cfg(target_os = "linux")]
 mod oauth;
 #[cfg(target_os = "linux")]
+mod openapi;
+#[cfg(target_os = "linux")]
 mod postgres;
 mod process;
 #[cfg(unix)]
@@ -47,7 +49,7 @@ enum Task {
     Interop,
     /// Runs the app of `notes` in Chromium, hosted by the official app bridge
     Apps,
-    /// Outside the checkout, builds `hello` from git and from the packages, and installs `notes`
+    /// Outside the checkout and with no lock file, builds the manual's server and installs `notes`
     Consumer,
     /// Lints each published crate with no feature, and with each feature alone
     Features,
@@ -67,6 +69,12 @@ enum Task {
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
     OauthServer(oauth::fixture::Options),
+    /// Imports OpenAPI documents as tools, and has the official clients list them
+    #[cfg(target_os = "linux")]
+    Openapi(openapi::Options),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    OpenapiServer(openapi::ServerOptions),
     /// Holds the PostgreSQL store to its contract, on a real server
     #[cfg(target_os = "linux")]
     Postgres,
@@ -113,6 +121,10 @@ fn main() -> ExitCode {
         Task::Oauth(options) => oauth::check(&options),
         #[cfg(target_os = "linux")]
         Task::OauthServer(options) => oauth::fixture::serve(options),
+        #[cfg(target_os = "linux")]
+        Task::Openapi(options) => openapi::check(&options),
+        #[cfg(target_os = "linux")]
+        Task::OpenapiServer(options) => openapi::serve(&options),
         #[cfg(target_os = "linux")]
         Task::Stress(options) => stress::check(&options),
         #[cfg(target_os = "linux")]
