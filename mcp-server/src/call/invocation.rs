@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Call;
 use crate::{
     CacheHint, Ctx, Entry, Method, Outgoing, Prompt, Resource, ResourceTemplate, TaskOptions, Tool,
-    ToolError, ToolOutput, definition::sealed::Common,
+    ToolError, ToolOutput, definition::sealed::Common, schema::META,
 };
 
 /// A definition with its arguments, which stay the same in every attempt.
@@ -98,9 +98,24 @@ impl Invocation {
             .map(|json| simdutf8::basic::from_utf8(json).expect("cut from UTF-8"))
     }
 
-    /// The arguments as they are compared: by value, and not by spelling.
-    pub(crate) fn argument_values(&self) -> Result<Value, ToolError> {
-        serde_json::from_str(self.arguments().unwrap_or("{}")).map_err(ToolError::invalid_params)
+    /// The arguments as they are compared: by value and not by spelling, and without the fields
+    /// that a host adds, which may differ in each request.
+    pub(crate) fn argument_values(&self, call: &Call) -> Result<Value, ToolError> {
+        let mut values: Value = serde_json::from_str(self.arguments().unwrap_or("{}"))
+            .map_err(ToolError::invalid_params)?;
+        let parameters = match &self.handler {
+            Handler::Tool(tool) => tool.checker()?.parameters(),
+            Handler::Prompt(prompt, _) => prompt.checker()?.parameters(),
+            _ => return Ok(values),
+        };
+        if let Value::Object(fields) = &mut values {
+            // In version 1 of sealed state and of records, an input that takes unknown fields has
+            // `_meta` in its digest.
+            let is_in_digest = |name: &str| name == META && !parameters.refuses_others();
+            let ignored = &call.server.0.ignored_arguments;
+            fields.retain(|name, _| !parameters.ignores(name, ignored) || is_in_digest(name));
+        }
+        Ok(values)
     }
 
     pub(crate) fn task_options(&self) -> Option<TaskOptions> {

@@ -92,7 +92,7 @@ fn now() -> Duration {
 }
 
 fn binding(call: &Call, invocation: &Invocation) -> Result<[u8; 32], ToolError> {
-    let arguments = invocation.argument_values()?;
+    let arguments = invocation.argument_values(call)?;
     let caller = principal::identity(call.principal().as_deref());
     let purpose = json!([
         call.server.info().name,

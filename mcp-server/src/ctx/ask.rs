@@ -11,9 +11,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use super::Ctx;
-use crate::{ToolError, call::journal::malformed, schema};
+use crate::{ToolError, call::journal::malformed, schema::Form};
 
 const DECLINED: &str = "The user declined.";
+const NOT_TICKED: &str =
+    "The user sent the form but did not tick its box `Confirm`, which counts as a no.";
 
 /// What a user did with a question. Any action that a later revision adds will be one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,18 +56,18 @@ impl<T> Elicitation<T> {
 /// An answer is bound to its question. If the handler asks something else under the same key, such
 /// as a new price, the user is asked again.
 impl Ctx {
-    /// Asks the user to agree, with a form of one box, `confirm`. Anything but a yes is a
-    /// [`ToolError::user`].
+    /// Asks the user to agree, with a form of one box, `confirm`. Anything but sending it with the
+    /// box ticked is a [`ToolError::user`].
     pub async fn confirm(&self, key: &str, message: impl Into<String>) -> Result<(), ToolError> {
         #[derive(Deserialize, JsonSchema)]
-        struct Form {
+        struct Confirmation {
             // A host may leave out a box that is not ticked.
             #[serde(default)]
             #[schemars(title = "Confirm")]
             confirm: bool,
         }
-        let Form { confirm } = self.elicit(key, message).await?;
-        confirm.then_some(()).ok_or_else(|| ToolError::user(DECLINED))
+        let Confirmation { confirm } = self.elicit(key, message).await?;
+        confirm.then_some(()).ok_or_else(|| ToolError::user(NOT_TICKED))
     }
 
     /// Asks the user to fill in a form, made from a flat struct of strings, numbers, booleans and
@@ -88,20 +90,20 @@ impl Ctx {
         key: &str,
         message: impl Into<String>,
     ) -> Result<Elicitation<T>, ToolError> {
-        let form = schema::form::<T>().map_err(|fault| bad_form(key, &fault))?;
+        let form = Form::derived::<T>().map_err(|fault| bad_form(key, &fault))?;
         self.ask_form(key, message.into(), form, |fields| decode(key, fields.into())).await
     }
 
     /// Asks with a hand-written form, which can have defaults, titled choices and multi-selects.
-    /// The answer is checked against it, and fields that it lacks are dropped.
+    /// The answer is mended and checked against it, and fields that it lacks are dropped.
     pub async fn elicit_with_schema(
         &self,
         key: &str,
         message: impl Into<String>,
         schema: Value,
     ) -> Result<Elicitation<Map<String, Value>>, ToolError> {
-        schema::check_form(&schema).map_err(|fault| bad_form(key, &fault))?;
-        self.ask_form(key, message.into(), schema, Ok).await
+        let form = Form::written(schema).map_err(|fault| bad_form(key, &fault))?;
+        self.ask_form(key, message.into(), form, Ok).await
     }
 
     /// Asks the user to open a page, for what must not pass through the client, such as a
@@ -163,10 +165,10 @@ impl Ctx {
         &self,
         key: &str,
         message: String,
-        form: Value,
+        form: Form,
         accept: impl FnOnce(JsonObject) -> Result<T, ToolError>,
     ) -> Result<Elicitation<T>, ToolError> {
-        let fields = || form["properties"].as_object().into_iter().flat_map(Map::values);
+        let fields = || form.schema["properties"].as_object().into_iter().flat_map(Map::values);
         let (name, since) = if fields().any(|field| field["type"] == "array") {
             ("elicitation.form, with the multi-select of 2025-11-25", Revision::V2025_11_25)
         } else {
@@ -176,10 +178,10 @@ impl Ctx {
         let needed = ElicitationCapability::new().form(Map::new());
         self.require(key, able, name, ClientCapabilities::new().elicitation(needed))?;
 
-        let params = ElicitRequestFormParams::new(message, form.clone());
+        let params = ElicitRequestFormParams::new(message, form.schema.clone());
         let answer = self.ask(key, InputRequest::Elicit(params.into())).await?;
         let read = Elicitation::read(answer, |mut fields| {
-            schema::check_answer(&form, &mut fields).map_err(|why| malformed(key, why))?;
+            form.check_answer(&mut fields, self.mending()).map_err(|why| malformed(key, why))?;
             accept(fields)
         });
         read.inspect_err(|_| self.0.attempt.lock().forget_answer(key))

@@ -88,6 +88,10 @@ impl Ctx {
         self.server().0.mending
     }
 
+    pub(crate) fn ignored_arguments(&self) -> &[String] {
+        &self.server().0.ignored_arguments
+    }
+
     /// The request's JSON-RPC id.
     pub fn request_id(&self) -> &RequestId {
         &self.0.call.id

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     ToolError,
     call::{
-        Invocation, Lease,
+        Lease,
         record::{Effect, Parting, Settlement},
         recorded,
     },
@@ -82,7 +82,7 @@ impl Ctx {
         let name = json!([invocation.map(|i| (i.method(), &i.name)), business_key.as_ref()]);
         let record = recorded::business_key(&self.0.call, &name);
         let lease = Lease::new(&self.0.call, record, self.runtime()).aside();
-        let arguments = invocation.map(Invocation::argument_values).transpose()?;
+        let arguments = invocation.map(|it| it.argument_values(&self.0.call)).transpose()?;
         // The claim ends with this block, so that the release carries its settlement.
         let outcome = async {
             let claim = Claim::new(self, &lease, BUSINESS_STEP);

@@ -108,12 +108,21 @@ impl Prompt {
         self.0.info.arguments.iter().flatten()
     }
 
+    pub(crate) fn checker(&self) -> Result<&Checker, ToolError> {
+        self.0.arguments.checker()
+    }
+
     pub(crate) async fn run(
         &self,
         ctx: Ctx,
         mut arguments: Map<String, Value>,
     ) -> Result<GetPromptResult, ToolError> {
-        arguments.retain(|_, value| !value.is_null());
+        let checker = self.checker()?;
+        let is_ignored = |name: &str| {
+            checker.parameters().ignores(name, ctx.ignored_arguments())
+                && self.declared().all(|argument| argument.name != name)
+        };
+        arguments.retain(|name, value| !value.is_null() && !is_ignored(name));
         // Hosts send a field that the user left blank as "", which is a value only for free text.
         let typed = self.0.arguments.properties();
         for &(name, schema, required) in &typed {
@@ -134,9 +143,7 @@ impl Prompt {
             let name = &missing.name;
             return Err(ToolError::invalid_params(format_args!("Missing the argument `{name}`")));
         }
-        (self.0.handler)(ctx, self.0.arguments.checker()?, arguments.into())
-            .map_err(ToolError::invalid_params)?
-            .await
+        (self.0.handler)(ctx, checker, arguments.into()).map_err(ToolError::invalid_params)?.await
     }
 
     pub(crate) fn completers(&self) -> (&Completers, &Value) {

@@ -13,7 +13,7 @@ use crate::{
     connection::Pace,
     error::warn,
     json,
-    schema::{Checker, HeaderParam, Input, Output},
+    schema::{Checker, HeaderParam, Input, Output, pattern_warnings},
     state::sealed::Needs,
 };
 
@@ -81,6 +81,9 @@ impl Tool {
         let mut needs = Needs::default();
         H::declare(&mut needs);
         let handler: Arc<Handler> = Arc::new(move |ctx, checker, arguments| {
+            let own =
+                arguments.and_then(|it| checker.parameters().without(ctx.ignored_arguments(), it));
+            let arguments = own.as_deref().or(arguments);
             let arguments = checker.decode(arguments, ctx.mending()).map_err(ToolError::user)?;
             let running = handler.invoke(ctx, arguments)?;
             Ok(Box::pin(async move { running.await.into_tool_result() }))
@@ -180,7 +183,11 @@ impl Tool {
 
     /// The parameters marked `x-mcp-header`, which HTTP clients repeat in headers.
     pub(crate) fn header_params(&self) -> &[HeaderParam] {
-        self.0.arguments.checker().map_or(&[], Checker::header_params)
+        self.checker().map_or(&[], Checker::header_params)
+    }
+
+    pub(crate) fn checker(&self) -> Result<&Checker, ToolError> {
+        self.0.arguments.checker()
     }
 
     pub(crate) fn pace(&self) -> &Pace {
@@ -193,7 +200,7 @@ impl Tool {
         ctx: &Ctx,
         arguments: Option<&str>,
     ) -> Result<ToolOutput, ToolError> {
-        let running = (self.0.handler)(ctx, self.0.arguments.checker()?, arguments)?;
+        let running = (self.0.handler)(ctx, self.checker()?, arguments)?;
         // Only now, so that bad arguments make no task.
         if self.0.task.is_some_and(|task| !task.manual) {
             Box::pin(ctx.detach()).await?;
@@ -218,7 +225,9 @@ impl Kind for Tool {
     }
 
     fn faults(&self) -> Vec<String> {
-        for warning in self.0.arguments.warnings() {
+        let of_output = self.0.info.output_schema.iter().flat_map(pattern_warnings);
+        let of_output = of_output.map(|warning| format!("outputSchema {warning}"));
+        for warning in self.0.arguments.warnings().into_iter().chain(of_output) {
             warn(format_args!("tool `{}`: {warning}", self.key()));
         }
         let mut faults = self.0.arguments.faults("inputSchema");

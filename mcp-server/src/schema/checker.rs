@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 use super::{
     HeaderParam,
     alias::{Aliases, Decode},
+    digits,
+    ignored::Parameters,
     mend::mend_at,
     report::{clip, line},
     rules::{Origin, ROOT, Rules},
     scan,
+    untagged::{Untagged, count_refusals},
     validator::Validator,
 };
 
@@ -18,6 +21,8 @@ pub(crate) struct Checker {
     pub(super) rules: Rules,
     /// Present for a hand-written schema, and for a derived one that the rules cover only in part.
     pub(super) validator: Option<Validator>,
+    pub(super) untagged: Option<Untagged>,
+    pub(super) parameters: Parameters,
     pub(super) header_params: Vec<HeaderParam>,
     /// What an input without parameters is decoded from, whatever it is sent.
     pub(super) stand_in: Option<&'static str>,
@@ -42,12 +47,13 @@ impl Checker {
     ) -> Result<T, String> {
         let text = arguments.unwrap_or("{}");
         if self.validator.is_none()
+            && self.untagged.is_none()
             && scan::fits(&self.rules, text)
             && let Ok(decoded) = serde_json::from_str(self.stand_in.unwrap_or(text))
         {
             return Ok(decoded);
         }
-        self.decode_value(self.parse(text)?, mending)
+        self.mend_and_decode(self.parse(text)?, text, mending)
     }
 
     /// Decodes arguments that are already parsed, with the same outcome as [`Self::decode`].
@@ -56,19 +62,42 @@ impl Checker {
         arguments: Value,
         mending: Mending,
     ) -> Result<T, String> {
+        let text = arguments.to_string();
+        self.mend_and_decode(arguments, &text, mending)
+    }
+
+    /// `sent` is the text that `arguments` were parsed from.
+    fn mend_and_decode<T: DeserializeOwned>(
+        &self,
+        arguments: Value,
+        sent: &str,
+        mending: Mending,
+    ) -> Result<T, String> {
         let arguments = self.conform(arguments, mending, complaint::<T>)?;
+        if let Some(untagged) = &self.untagged {
+            untagged.check(&arguments, count_refusals::<T>).map_err(|fault| refusal(&[fault]))?;
+        }
         T::deserialize(&arguments).or_else(|_| {
-            // From text, since under `arbitrary_precision` a `Value` says only "invalid number".
-            let text = arguments.to_string();
+            // Only text can hold a 128-bit integer. It also gives better errors than a `Value`,
+            // which under `arbitrary_precision` says only "invalid number".
+            let text = digits::restore(&arguments, sent);
             let mut source = serde_json::Deserializer::from_str(&text);
             serde_path_to_error::deserialize(&mut source).map_err(|error| {
-                refusal(&[line(&error.path().to_string(), &clip(&problem(error.inner()), 400))])
+                let problem = match stopped_inside_number(error.inner(), &text) {
+                    true => "a 128-bit integer must be written with all its digits".to_owned(),
+                    false => clip(&problem(error.inner()), 400),
+                };
+                refusal(&[line(&error.path().to_string(), &problem)])
             })
         })
     }
 
     pub(crate) fn header_params(&self) -> &[HeaderParam] {
         &self.header_params
+    }
+
+    pub(crate) fn parameters(&self) -> &Parameters {
+        &self.parameters
     }
 
     fn parse(&self, text: &str) -> Result<Value, String> {
@@ -112,6 +141,12 @@ impl Checker {
 
 fn complaint<T: DeserializeOwned>(text: &str) -> Option<String> {
     serde_json::from_str::<T>(text).err().as_ref().map(problem)
+}
+
+/// serde_json reads a 128-bit integer up to a point or an exponent, and takes that for bad syntax.
+fn stopped_inside_number(error: &serde_json::Error, one_line: &str) -> bool {
+    let last_read = error.column().checked_sub(1).and_then(|at| one_line.as_bytes().get(at));
+    error.is_syntax() && matches!(last_read, Some(b'.' | b'e'))
 }
 
 /// serde's message, without a position in text that the client never wrote.

@@ -5,11 +5,10 @@ use std::{cmp::Ordering, collections::HashMap};
 use serde_json::{Value, json};
 
 use super::{
-    portable::FORMATS,
     references::ANNOTATIONS,
-    rules::{Bound, Id, Key, Node, Origin, Others, Rules},
+    rules::{Bound, FORMATS, Id, Key, Node, Origin, Others, Rules},
     tree::{escape, fault, is_open_struct, list, local_pointer},
-    validator::Validator,
+    validator::{ANNOTATION_FORMATS, Validator},
 };
 
 /// Keywords that only the full validator enforces.
@@ -164,7 +163,7 @@ impl Compiler<'_> {
                 // belong to types that parse themselves.
                 let enforced =
                     if self.rules.origin == Origin::Derived { &["email", "uri"] } else { FORMATS };
-                if enforced.contains(&format) {
+                if enforced.contains(&format) && !ANNOTATION_FORMATS.contains(&format) {
                     let shape = self.validator(keyword, value, at);
                     node.shapes
                         .extend(shape.map(|shape| (format!("in the format `{format}`"), shape)));
@@ -200,6 +199,7 @@ impl Compiler<'_> {
             "allOf" => node.all.extend(self.ids(at, value)?),
             "anyOf" | "oneOf" => {
                 node.unions.push(self.ids(at, value)?);
+                node.has_any_of |= keyword == "anyOf";
                 // The variants of an enum exclude each other; hand-written branches may not.
                 let is_choice = |branch: &Value| branch.get("const").is_some();
                 if keyword == "oneOf"

@@ -1,10 +1,12 @@
 //! Respelling what older drafts, OpenAPI 3.0 and script languages write, as JSON Schema 2020-12.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use super::{
     references::{ANNOTATIONS, merge},
-    tree::{list, take},
+    tree::{for_each_child, list, take},
 };
 
 /// Respells one schema's own keywords, which would be misread once `$schema` is gone.
@@ -28,9 +30,6 @@ pub(super) fn modernize(schema: &mut Value) {
     }
     for keyword in ["externalDocs", "xml"] {
         take(schema, keyword);
-    }
-    if let Some(Value::String(pattern)) = schema.get_mut("pattern") {
-        *pattern = escape_hyphens(pattern);
     }
     modernize_drafts(schema);
     if take(schema, "nullable") == Some(true.into()) {
@@ -107,30 +106,52 @@ fn admit_null(schema: &mut Value) {
     }
 }
 
-/// Most engines read the hyphen in `[\w-.]` as itself. JSON Schema's takes it for a broken range.
-fn escape_hyphens(pattern: &str) -> String {
-    let is_class =
-        |text: &str| matches!(text.as_bytes(), [b'\\', letter, ..] if b"dDsSwW".contains(letter));
-    let (mut escaped, mut in_brackets, mut previous) = (String::new(), false, "");
-    let mut rest = pattern;
-    while !rest.is_empty() {
-        let characters = if rest.starts_with('\\') { 2 } else { 1 };
-        let token;
-        (token, rest) = rest.split_at(rest.chars().take(characters).map(char::len_utf8).sum());
-        match token {
-            "[" | "]" => in_brackets = token == "[",
-            "-" if in_brackets
-                && !rest.starts_with(']')
-                && (is_class(previous) || is_class(rest)) =>
-            {
-                escaped.push('\\');
-            }
-            _ => {}
+/// Repairs the lists of one schema that JSON Schema forbids, and over which validators refuse it.
+pub(super) fn repair_lists(schema: &mut Value) {
+    // Draft 3 marks a required property in the property's own schema.
+    let mut marked = Vec::new();
+    for (name, property) in members(schema, "properties") {
+        if property["required"].is_boolean() && take(property, "required") == Some(true.into()) {
+            marked.push(name.clone());
         }
-        escaped.push_str(token);
-        previous = token;
     }
-    escaped
+    if schema["required"].is_boolean() {
+        take(schema, "required");
+    }
+    if !marked.is_empty() {
+        marked.sort();
+        merge(schema, json!({"required": marked}));
+    }
+    // Generators write this for values that they cannot list.
+    if schema["enum"] == json!([]) {
+        take(schema, "enum");
+    }
+    for keyword in ["required", "type", "enum"] {
+        schema.get_mut(keyword).into_iter().for_each(drop_repeats);
+    }
+    members(schema, "dependentRequired").for_each(|(_, names)| drop_repeats(names));
+}
+
+fn members<'a>(
+    schema: &'a mut Value,
+    keyword: &str,
+) -> impl Iterator<Item = (&'a String, &'a mut Value)> {
+    schema.get_mut(keyword).and_then(Value::as_object_mut).into_iter().flatten()
+}
+
+fn drop_repeats(list: &mut Value) {
+    if let Value::Array(items) = list {
+        let mut seen = HashSet::new();
+        items.retain(|item| seen.insert(item.clone()));
+    }
+}
+
+/// Removes every `x-` keyword at any depth, but for the one that MCP defines.
+pub(super) fn drop_vendor_keys(schema: &mut Value) {
+    if let Value::Object(keywords) = schema {
+        keywords.retain(|keyword, _| !keyword.starts_with("x-") || keyword == "x-mcp-header");
+    }
+    for_each_child(schema, drop_vendor_keys);
 }
 
 /// OpenAPI requires a `readOnly` property only in a response, and a `writeOnly` one in a request.

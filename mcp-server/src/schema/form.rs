@@ -5,18 +5,76 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Mending,
-    mend::{mend, whole_float},
-    portable::{Purpose, derive},
-    rules::{Origin, Rules},
+    derive::derive,
+    mend::{mend, mend_at, whole_float},
+    portable::Purpose,
+    ranges,
+    rules::{Origin, ROOT, Rules},
     tree::list,
     validator::NEEDS_FEATURE,
 };
 
 const FORMATS: &[&str] = &["date", "date-time", "email", "uri"];
 
-/// The form for a `T`, with only the keywords that the specification lists.
-pub(crate) fn form<T: JsonSchema>() -> Result<Value, String> {
-    let schema = derive::<T>(Purpose::OpenInput);
+/// A form as it is sent, and the rules that its answer must keep.
+pub(crate) struct Form {
+    pub(crate) schema: Value,
+    rules: Rules,
+}
+
+impl Form {
+    pub(crate) fn derived<T: JsonSchema>() -> Result<Self, String> {
+        let mut whole = derive::<T>(Purpose::OpenInput);
+        let schema = flat(&whole)?;
+        ranges::spell_out(&mut whole, ranges::F32);
+        Ok(Self { schema, rules: Rules::compile(&flat(&whole)?, Origin::Written) })
+    }
+
+    /// Fails unless the form is flat and well formed.
+    pub(crate) fn written(schema: Value) -> Result<Self, String> {
+        check_fields(&schema)?;
+        let rules = Rules::compile(&schema, Origin::Written);
+        match rules.faults.iter().filter(|fault| !fault.ends_with(NEEDS_FEATURE)).min() {
+            Some(fault) => Err(fault.clone()),
+            None => Ok(Self { schema, rules }),
+        }
+    }
+
+    /// Drops what the form did not ask for, and mends and checks the rest. Formats and patterns are
+    /// checked only with the `validation` feature.
+    pub(crate) fn check_answer(
+        &self,
+        content: &mut Map<String, Value>,
+        mending: Mending,
+    ) -> Result<(), String> {
+        let form = &self.rules.nodes[ROOT];
+        content.retain(|name, value| {
+            let Some(field) = form.properties.get(name) else { return false };
+            // Hosts send a field that the user left blank as "".
+            let is_left_blank = value == ""
+                && !form.required.contains(name)
+                && mend_at(&self.rules, *field, value, Mending::Off, None).is_err();
+            !value.is_null() && !is_left_blank
+        });
+        for (name, value) in content.iter_mut() {
+            // To JSON Schema 18.0 is an integer, but not to serde.
+            if self.schema["properties"][name]["type"] == "integer"
+                && let Some(whole) = value.as_number().and_then(whole_float)
+            {
+                *value = whole.into();
+            }
+        }
+        let mut answer = Value::Object(std::mem::take(content));
+        let checked = mend(&self.rules, &mut answer, mending);
+        if let Value::Object(fields) = answer {
+            *content = fields;
+        }
+        checked.map_err(|faults| faults.join("; "))
+    }
+}
+
+/// A derived schema with only the keywords that the specification lists for a form.
+fn flat(schema: &Value) -> Result<Value, String> {
     let is_struct = schema["type"] == "object"
         && ["oneOf", "anyOf", "patternProperties"].iter().all(|key| schema.get(key).is_none())
         && !schema["additionalProperties"].is_object();
@@ -37,8 +95,7 @@ pub(crate) fn form<T: JsonSchema>() -> Result<Value, String> {
     Ok(form)
 }
 
-/// Checks that a hand-written form is flat and well formed.
-pub(crate) fn check_form(schema: &Value) -> Result<(), String> {
+fn check_fields(schema: &Value) -> Result<(), String> {
     let fields = schema["properties"].as_object().filter(|_| schema["type"] == "object");
     let fields = fields.ok_or(r#"a form needs "type": "object" and "properties""#)?;
     for (name, field) in fields {
@@ -54,28 +111,7 @@ pub(crate) fn check_form(schema: &Value) -> Result<(), String> {
     if let Some(name) = list(&schema["required"]).iter().find(|name| !is_field(name)) {
         return Err(format!("the form requires {name}, but has no such field"));
     }
-    let faults = Rules::compile(schema, Origin::Written).faults;
-    faults.into_iter().filter(|fault| !fault.ends_with(NEEDS_FEATURE)).min().map_or(Ok(()), Err)
-}
-
-/// Drops what the form did not ask for, and checks the rest. Formats and patterns are checked
-/// only with the `validation` feature.
-pub(crate) fn check_answer(form: &Value, content: &mut Map<String, Value>) -> Result<(), String> {
-    content.retain(|name, value| !value.is_null() && form["properties"].get(name).is_some());
-    for (name, value) in content.iter_mut() {
-        // To JSON Schema 18.0 is an integer, but not to serde.
-        if form["properties"][name]["type"] == "integer"
-            && let Some(whole) = value.as_number().and_then(whole_float)
-        {
-            *value = whole.into();
-        }
-    }
-    let mut answer = Value::Object(std::mem::take(content));
-    let checked = mend(&Rules::compile(form, Origin::Written), &mut answer, Mending::Off);
-    if let Value::Object(fields) = answer {
-        *content = fields;
-    }
-    checked.map_err(|faults| faults.join("; "))
+    Ok(())
 }
 
 /// The values that an enum or boolean property can have, as text.

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{
     SchemaError,
+    outgoing::{self, Source},
     portable::{Purpose, rewrite, with_object_root},
 };
 use crate::digest;
@@ -16,8 +17,9 @@ const SEPARATORS: &str = " ./:[]{}";
 /// Makes imported schemas portable, as derived ones are.
 ///
 /// It reads JSON Schema from draft 4 on, and OpenAPI 3.0's dialect. References are inlined, `const`
-/// becomes `enum`, and `$schema` and unknown formats go. A reference stays if it is recursive, or
-/// if inlining would make the schema huge. Objects that allow unknown fields still do.
+/// becomes `enum`, patterns are respelt for JavaScript, and `$schema`, vendors' `x-` keys and
+/// unknown formats go. A reference stays if it is recursive, or if inlining would grow the schema
+/// by much. Objects that allow unknown fields still do.
 ///
 /// ```
 /// use mcp_server::Portable;
@@ -61,27 +63,34 @@ impl<'a> Portable<'a> {
     ///
     /// # Errors
     ///
-    /// If a reference points to nothing, to an anchor or to another file, or if the schema has a
-    /// dynamic reference or a nested `$id`.
+    /// If a reference points to nothing or to another file, or if the schema has a nested `$id`.
     pub fn input(&self, schema: Value) -> Result<Value, SchemaError> {
         let purpose =
             if self.drop_null { Purpose::ImportedInputWithoutNull } else { Purpose::ImportedInput };
-        self.rewrite(schema, purpose).map(with_object_root)
+        self.rewrite(schema, purpose, Source::ImportedInput).map(with_object_root)
     }
 
     /// A schema for [`Tool::output_schema`](crate::Tool::output_schema). It allows unknown fields,
-    /// so that a service which adds one breaks no call. For the same reason `oneOf` becomes `anyOf`.
+    /// so that a service which adds one breaks no call. For the same reason `oneOf` becomes `anyOf`,
+    /// and formats go.
     ///
     /// # Errors
     ///
     /// As for [`input`](Self::input).
     pub fn output(&self, schema: Value) -> Result<Value, SchemaError> {
-        self.rewrite(schema, Purpose::ImportedOutput)
+        self.rewrite(schema, Purpose::ImportedOutput, Source::ImportedOutput)
     }
 
-    fn rewrite(&self, schema: Value, purpose: Purpose) -> Result<Value, SchemaError> {
-        rewrite(schema, self.document.unwrap_or_default(), purpose)
-            .map_err(|(_, fault)| SchemaError { faults: vec![fault] })
+    fn rewrite(
+        &self,
+        schema: Value,
+        purpose: Purpose,
+        source: Source,
+    ) -> Result<Value, SchemaError> {
+        let mut schema = rewrite(schema, self.document.unwrap_or_default(), purpose)
+            .map_err(|(_, fault)| SchemaError { faults: vec![fault] })?;
+        outgoing::prepare(&mut schema, source);
+        Ok(schema)
     }
 
     /// A name for a tool or a parameter that every host accepts. Spaces and `./:[]{}` become `_`,

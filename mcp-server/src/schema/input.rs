@@ -1,13 +1,22 @@
 //! A tool's schemas before registration, and the checks they must pass.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Checker, SchemaError, header,
-    portable::{Purpose, derive, with_object_root},
+    Checker, SchemaError,
+    derive::derive,
+    header,
+    ignored::Parameters,
+    outgoing::{self, Source},
+    pattern,
+    portable::{Purpose, with_object_root},
+    ranges,
     rules::{Origin, Rules},
-    tree::{descendants, fault, take},
+    tree::{descendants, escape, fault, take},
+    untagged::Untagged,
     validator::{NEEDS_FEATURE, Validator},
 };
 
@@ -18,6 +27,8 @@ pub(crate) struct Input {
     /// Derives the schema again. `None` for a hand-written one.
     derive: Option<fn(Purpose) -> Value>,
     stand_in: Option<&'static str>,
+    /// The schema that is enforced, if it has rules that `schema` cannot carry to clients.
+    stricter: Option<Value>,
 }
 
 impl Input {
@@ -41,12 +52,17 @@ impl Input {
         } else {
             None
         };
-        Self { schema: with_object_root(schema), derive: Some(derive), stand_in }
+        let stricter = outgoing::prepare(&mut schema, Source::Derived).then(|| {
+            let mut whole = with_object_root(derive(purpose));
+            ranges::spell_out(&mut whole, ranges::F32);
+            whole
+        });
+        Self { schema: with_object_root(schema), derive: Some(derive), stand_in, stricter }
     }
 
     /// A schema that is sent untouched.
     pub(crate) fn written(schema: Value) -> Self {
-        Self { schema, derive: None, stand_in: None }
+        Self { schema, derive: None, stand_in: None, stricter: None }
     }
 
     /// Makes a derived input ignore unknown fields, unless its type denies them.
@@ -74,11 +90,13 @@ impl Input {
         let is_openapi = self.derive.is_none()
             && descendants(&self.schema).iter().any(|(_, part)| part["nullable"] == true);
         let advice = "`nullable` means nothing in JSON Schema; convert it with `Portable`";
-        odd.chain(unions).chain(is_openapi.then(|| advice.into())).collect()
+        let patterns = self.derive.is_none().then(|| pattern_warnings(&self.schema));
+        let all = odd.chain(unions).chain(is_openapi.then(|| advice.into()));
+        all.chain(patterns.into_iter().flatten().map(|it| format!("inputSchema {it}"))).collect()
     }
 
     pub(crate) fn compile(&self) -> Result<Checker, Vec<String>> {
-        let schema = &self.schema;
+        let schema = self.stricter.as_ref().unwrap_or(&self.schema);
         let origin = if self.derive.is_some() { Origin::Derived } else { Origin::Written };
         let mut faults = Vec::new();
         if schema["type"] != "object" {
@@ -104,19 +122,58 @@ impl Input {
         let header_params = header::collect(schema, &mut faults);
         let mut rules = Rules::compile(schema, origin);
         faults.append(&mut rules.faults);
+        if origin == Origin::Derived {
+            faults.extend(repeated_fields(&rules));
+        }
         let mut validator = None;
         if cfg!(not(feature = "validation")) {
             faults.extend(rules.partial.iter().map(|at| fault(at, NEEDS_FEATURE)));
         } else if origin == Origin::Written || !rules.partial.is_empty() {
             validator = validate(schema, &mut faults);
         }
+        let open = |derive: fn(Purpose) -> Value| move || derive(Purpose::OpenInput);
         finish(faults).map(|()| Checker {
+            untagged: self.derive.and_then(|derive| Untagged::new(&rules, open(derive))),
+            parameters: Parameters::of(&rules),
             rules,
             validator,
             header_params,
             stand_in: self.stand_in,
         })
     }
+}
+
+/// schemars requires a field twice if a struct has it and also flattens a struct that has it. serde
+/// gives the value to only one of the two.
+fn repeated_fields(rules: &Rules) -> BTreeSet<String> {
+    let mut faults = BTreeSet::new();
+    for node in &rules.nodes {
+        let mut seen = BTreeSet::new();
+        faults.extend(node.required.iter().filter(|name| !seen.insert(*name)).map(|name| {
+            format!("has `{name}` twice, once from a flattened struct; rename one of the two")
+        }));
+    }
+    faults
+}
+
+/// The patterns of a hand-written schema that clients may reject, or read in another way.
+pub(crate) fn pattern_warnings(schema: &Value) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (at, part) in descendants(schema) {
+        let keys = part["patternProperties"].as_object().into_iter().flat_map(Map::keys);
+        let keys =
+            keys.map(|key| (format!("{at}/patternProperties/{}", escape(key)), key.as_str()));
+        for (at, written) in
+            keys.chain(part["pattern"].as_str().map(|it| (format!("{at}/pattern"), it)))
+        {
+            let Some(objection) = pattern::objection(written) else { continue };
+            let advice = pattern::for_clients(written)
+                .map_or("leave it out".to_owned(), |spelling| format!("write `{spelling}`"));
+            let risk = "JavaScript clients may reject this pattern, and with it the list of tools";
+            warnings.push(fault(&at, format!("{risk} ({objection}); {advice}")));
+        }
+    }
+    warnings
 }
 
 /// Checks a hand-written input schema as registration does, so that a loader can name the file

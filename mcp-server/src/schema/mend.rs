@@ -14,8 +14,9 @@ use serde_json::{Map, Number, Value};
 use super::{
     Mending,
     alias::Aliases,
+    digits,
     report::{self, Fault, MAX_FAULTS, Problem, Step},
-    rules::{Id, Node, Others, ROOT, Rules, Type, type_of},
+    rules::{Id, Node, Origin, Others, ROOT, Rules, Type, type_of},
     scan,
 };
 
@@ -236,6 +237,9 @@ impl<'a> Walk<'a> {
         let text =
             if value.as_array().is_some_and(Vec::is_empty) { Some("{}") } else { value.as_str() };
         let text = text.filter(|_| self.mending == Mending::On);
+        // A type gets these back from the client's text. A `Value` would get them rounded.
+        let keeps_digits =
+            self.rules.origin == Origin::Derived && text.is_some_and(digits::is_integer);
         let inner = text.and_then(|text| scan::parse(self.rules, text).ok()).filter(|inner| {
             let inexact = !inner.is_i64()
                 && !inner.is_u64()
@@ -245,7 +249,7 @@ impl<'a> Walk<'a> {
             !inner.is_string()
                 && !is_endless
                 && node.admits(inner)
-                && (!inexact || node.has_type(Type::Number))
+                && (!inexact || node.has_type(Type::Number) || keeps_digits)
         });
         // Text that only breaks a string's rules was still meant as text.
         match inner.filter(|_| !node.has_type(Type::String) || node.choices.is_some()) {
@@ -267,8 +271,7 @@ impl<'a> Walk<'a> {
 
     fn array(&mut self, id: Id, value: &'a Value, items: &'a [Value]) -> Fit<'a> {
         let node = &self.rules.nodes[id];
-        let repeats = node.unique && items.iter().collect::<HashSet<_>>().len() < items.len();
-        if repeats || !node.admits_count(items.len()) {
+        if !node.admits_items(value) {
             return Fit::failed(Problem::Misfit(id, value));
         }
         let mut fit = Fit::default();

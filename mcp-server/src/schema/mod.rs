@@ -6,23 +6,31 @@
 //! Names that the rules do not know go to `alias`, which asks the type about them.
 
 mod alias;
+mod anchors;
 mod checker;
 mod compile;
+mod derive;
 mod dialect;
+mod digits;
 mod form;
 mod header;
+mod ignored;
 mod import;
 mod input;
 mod mend;
+mod outgoing;
 mod output;
+mod pattern;
 mod portable;
 mod prose;
+mod ranges;
 mod references;
 mod report;
 mod rules;
 mod scan;
 mod summary;
 mod tree;
+mod untagged;
 mod validator;
 
 #[cfg(test)]
@@ -31,13 +39,15 @@ mod tests;
 use std::fmt;
 
 pub(crate) use checker::{Checker, Mending};
-pub(crate) use form::{check_answer, check_form, choices, form};
+pub(crate) use derive::output;
+pub(crate) use form::{Form, choices};
 pub(crate) use header::HeaderParam;
+pub(crate) use ignored::META;
 pub use import::Portable;
-pub(crate) use input::Input;
 pub use input::check_schema;
+pub(crate) use input::{Input, pattern_warnings};
 pub(crate) use output::Output;
-pub(crate) use portable::output;
+
 pub use prose::unwrap_lines;
 
 /// What is wrong with a schema. Each fault is shown with its place, as in `at /type: ...`.

@@ -1,45 +1,17 @@
 //! Rewriting a schema into the part of JSON Schema that model APIs accept.
 
-use schemars::{
-    JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, transform::RecursiveTransform,
-};
 use serde_json::{Map, Value, json};
 
 use super::{
-    dialect::{let_overlap, modernize, unrequire},
-    prose::unwrap_lines,
-    references::{ANNOTATIONS, References, merge, without_definitions},
+    dialect::{drop_vendor_keys, let_overlap, modernize, repair_lists, unrequire},
+    references::{ANNOTATIONS, Inlining, References, merge},
     tree::{for_each_child, is_open_struct, list, take},
 };
 
-/// The formats that JSON Schema defines. Others, such as `uint32`, upset some hosts.
-pub(super) const FORMATS: &[&str] = &[
-    "date",
-    "date-time",
-    "duration",
-    "email",
-    "hostname",
-    "idn-email",
-    "idn-hostname",
-    "ipv4",
-    "ipv6",
-    "iri",
-    "iri-reference",
-    "json-pointer",
-    "regex",
-    "relative-json-pointer",
-    "time",
-    "uri",
-    "uri-reference",
-    "uri-template",
-    "uuid",
-];
-
 /// References below this depth stay, which bounds the nesting of the result.
-const MAX_DEPTH: usize = 32;
-/// The most recursive types, and the most bytes, in a schema that schemars may inline by itself.
-const MAX_UNROLLED: usize = 2;
-const MAX_INLINED: usize = 64 * 1024;
+pub(super) const MAX_DEPTH: usize = 32;
+/// Inlining may grow an imported schema by a quarter, and by this many bytes more.
+const SLACK_BYTES: usize = 2048;
 
 /// What a schema is rewritten for.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,54 +30,9 @@ impl Purpose {
     fn is_output(self) -> bool {
         matches!(self, Self::Output | Self::ImportedOutput)
     }
-}
 
-/// The schema of what a `T` serializes to.
-pub(crate) fn output<T: JsonSchema>() -> Value {
-    derive::<T>(Purpose::Output)
-}
-
-pub(super) fn derive<T: JsonSchema>(purpose: Purpose) -> Value {
-    derive_with(SchemaGenerator::into_root_schema_for::<T>, purpose)
-}
-
-fn derive_with(root: fn(SchemaGenerator) -> Schema, purpose: Purpose) -> Value {
-    let generate = |inline| {
-        let mut settings =
-            SchemaSettings::draft2020_12().with_transform(RecursiveTransform(unwrap_description));
-        settings.inline_subschemas = inline;
-        if purpose == Purpose::Output {
-            settings = settings.for_serialize();
-        }
-        let mut schema = root(settings.into_generator()).to_value();
-        take(&mut schema, "title");
-        schema
-    };
-    // A hand-written `JsonSchema` may refer in ways that only the full validator follows.
-    let portable =
-        |schema| rewrite(schema, &Value::Null, purpose).unwrap_or_else(|(as_is, _)| as_is);
-    let schema = generate(false);
-    let Some(named) = schema["$defs"].as_object().map(Map::len) else {
-        return portable(schema);
-    };
-    // schemars leaves out a field's `range`, `length` or `pattern` if its type is a reference, as
-    // a newtype is. Its own inlining keeps them, but has no bound, so it runs only when it is
-    // known to be small. That is plain to see if each named type is used once.
-    let text = schema.to_string();
-    let is_tree = text.matches(r#""$ref""#).count() == named && named <= MAX_DEPTH / 2;
-    if !is_tree || text.len() > MAX_INLINED {
-        let schema = portable(schema);
-        let recursive = schema["$defs"].as_object().map_or(0, Map::len);
-        if recursive > MAX_UNROLLED || schema.to_string().len() > MAX_INLINED {
-            return schema;
-        }
-    }
-    portable(generate(true))
-}
-
-fn unwrap_description(schema: &mut Schema) {
-    if let Some(Value::String(description)) = schema.get_mut("description") {
-        *description = unwrap_lines(description);
+    fn is_derived(self) -> bool {
+        matches!(self, Self::ClosedInput | Self::OpenInput | Self::Output)
     }
 }
 
@@ -127,7 +54,8 @@ pub(super) fn rewrite(
     purpose: Purpose,
 ) -> Result<Value, (Value, String)> {
     let id = take(&mut document, "$id");
-    let references = match References::of(&document, outer) {
+    let tidy = if purpose.is_derived() { |_: &mut Value| () } else { drop_vendor_keys };
+    let references = match References::of(&document, outer, tidy) {
         Ok(references) => references,
         Err(fault) => {
             if let Some(id) = id {
@@ -136,21 +64,14 @@ pub(super) fn rewrite(
             return Err((document, fault));
         }
     };
-    let mut rewriter = Rewriter { references, purpose };
-    let mut root = without_definitions(&document);
-    if !purpose.is_output() {
-        remove_null(&mut root);
-    }
-    rewriter.visit(&mut root, 0);
-    if !purpose.is_output() {
-        // Again, for a `null` that was behind a reference.
-        remove_null(&mut root);
-    }
-    while let Some((name, mut definition)) = rewriter.references.next_kept() {
-        rewriter.visit(&mut definition, 1);
-        root["$defs"][name] = definition;
-    }
-    Ok(root)
+    let compact = (!purpose.is_derived() && references.has_shared_target()).then(|| {
+        Rewriter { references: references.clone().inlining(Inlining::UsedOnce), purpose }.run()
+    });
+    let inlined = Rewriter { references, purpose }.run();
+    // There is no middle way, since a host that cannot follow references needs all of them gone.
+    let size = |schema: &Value| schema.to_string().len();
+    let is_much_smaller = |compact: &Value| size(compact) * 5 / 4 + SLACK_BYTES < size(&inlined);
+    Ok(compact.filter(is_much_smaller).unwrap_or(inlined))
 }
 
 struct Rewriter {
@@ -159,6 +80,23 @@ struct Rewriter {
 }
 
 impl Rewriter {
+    fn run(mut self) -> Value {
+        let mut root = self.references.root();
+        if !self.purpose.is_output() {
+            remove_null(&mut root);
+        }
+        self.visit(&mut root, 0);
+        if !self.purpose.is_output() {
+            // Again, for a `null` that was behind a reference.
+            remove_null(&mut root);
+        }
+        while let Some((name, mut definition)) = self.references.next_kept() {
+            self.visit(&mut definition, 1);
+            root["$defs"][name] = definition;
+        }
+        root
+    }
+
     fn visit(&mut self, schema: &mut Value, depth: usize) {
         if *schema == true {
             *schema = json!({});
@@ -168,16 +106,20 @@ impl Rewriter {
         }
         for _ in depth..MAX_DEPTH {
             lift_only_branch(schema, "allOf");
-            // A tag beside a reference has to join the target's fields, or they would refuse it.
-            let unroll = depth == 0 || schema.get("properties").is_some();
-            if self.references.inline(schema, unroll).is_none() {
+            if self.references.inline(schema, depth == 0).is_none() {
                 break;
             }
         }
-        for keyword in ["$schema", "$defs", "definitions", "$anchor"] {
+        for keyword in
+            ["$schema", "$defs", "definitions", "$anchor", "$dynamicAnchor", "$recursiveAnchor"]
+        {
             take(schema, keyword);
         }
         modernize(schema);
+        // In a derived input, a name that is required twice shows a fault, which `Input` reports.
+        if !matches!(self.purpose, Purpose::ClosedInput | Purpose::OpenInput) {
+            repair_lists(schema);
+        }
         match self.purpose {
             Purpose::ClosedInput | Purpose::OpenInput => spread_shared_fields(schema),
             // Once they allow unknown fields, a value can fit several.
@@ -188,7 +130,14 @@ impl Rewriter {
         // Before the children, so that an optional enum adds its variants to the field's own
         // description; and after them, for a `null` that was behind a reference.
         let optional = self.null_is_absent(schema);
-        optional.iter().for_each(|name| remove_null(&mut schema["properties"][name]));
+        for name in &optional {
+            let property = &mut schema["properties"][name];
+            remove_null(property);
+            if self.references.inlining == Inlining::UsedOnce {
+                lift_only_branch(property, "allOf");
+                self.references.refer_to_copy(property, "without null", without_null);
+            }
+        }
         for_each_child(schema, |child| self.visit(child, depth + 1));
         optional.iter().for_each(|name| remove_null(&mut schema["properties"][name]));
         match self.purpose {
@@ -201,9 +150,6 @@ impl Rewriter {
         join_choices(schema, "oneOf");
         join_choices(schema, "anyOf");
         add_items(schema);
-        if schema["format"].as_str().is_some_and(|format| !FORMATS.contains(&format)) {
-            take(schema, "format");
-        }
         if self.purpose == Purpose::ClosedInput && is_open_struct(schema) {
             schema["additionalProperties"] = false.into();
         }
@@ -228,6 +174,21 @@ impl Rewriter {
         let properties = schema["properties"].as_object().into_iter().flatten();
         properties.filter(is_absent).map(|(name, _)| name.clone()).collect()
     }
+}
+
+/// A copy of a definition that does not admit `null`, if the definition does.
+fn without_null(definition: &Value) -> Option<Value> {
+    let mut branches = list(&definition["anyOf"]).iter().chain(list(&definition["oneOf"]));
+    let admits_null = definition["nullable"] == true
+        || list(&definition["type"]).contains(&"null".into())
+        || list(&definition["enum"]).contains(&Value::Null)
+        || branches.any(|branch| branch["type"] == "null");
+    admits_null.then(|| {
+        let mut copy = definition.clone();
+        take(&mut copy, "nullable");
+        remove_null(&mut copy);
+        copy
+    })
 }
 
 fn remove_null(schema: &mut Value) {

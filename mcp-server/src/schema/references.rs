@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::tree::{descendants, fault, list, local_pointer, take};
+use super::{
+    anchors,
+    tree::{descendants, fault, list, local_pointer, reference_to, take},
+};
 
 /// How many bytes of schema may be copied. Definitions that each use the one before twice would
 /// otherwise double the result at every level.
 const BUDGET: usize = 256 * 1024;
+/// A target of up to this many bytes takes hardly more room than a reference to it.
+const TINY: usize = 64;
 
 /// Keywords that describe a value without constraining it.
 pub(super) const ANNOTATIONS: &[&str] = &[
@@ -24,8 +29,19 @@ pub(super) const ANNOTATIONS: &[&str] = &[
     "writeOnly",
 ];
 
+/// Which references are replaced.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Inlining {
+    /// All but the recursive ones.
+    All,
+    /// Those that are the only ones to their target, so that nothing is sent twice.
+    UsedOnce,
+}
+
 /// The targets of one document's references.
+#[derive(Clone)]
 pub(super) struct References {
+    pub(super) inlining: Inlining,
     targets: BTreeMap<String, Target>,
     budget: usize,
     /// The names under `$defs` of the targets that are still referred to, by pointer.
@@ -33,7 +49,10 @@ pub(super) struct References {
     unwritten: Vec<String>,
 }
 
+#[derive(Clone)]
 struct Target {
+    /// How many references lead to it.
+    uses: usize,
     schema: Value,
     size: usize,
     refers_to: Vec<String>,
@@ -41,15 +60,23 @@ struct Target {
 }
 
 impl References {
-    /// Fails unless every reference is a pointer into `document`, or else into `outer`.
-    pub(super) fn of(document: &Value, outer: &Value) -> Result<Self, String> {
-        let mut targets = BTreeMap::new();
-        let mut wanted = vec![(String::new(), document)];
-        while let Some((pointer, schema)) = wanted.pop() {
-            if targets.contains_key(&pointer) {
+    /// Fails unless every reference is a pointer into `document`, or else into `outer`. Each
+    /// target is copied, and given to `tidy`.
+    pub(super) fn of(
+        document: &Value,
+        outer: &Value,
+        tidy: fn(&mut Value),
+    ) -> Result<Self, String> {
+        let mut targets = BTreeMap::<String, Target>::new();
+        let mut wanted = vec![(String::new(), document, document)];
+        while let Some((pointer, schema, home)) = wanted.pop() {
+            if let Some(known) = targets.get_mut(&pointer) {
+                known.uses += 1;
                 continue;
             }
-            let schema = without_definitions(schema);
+            let mut schema = without_definitions(schema);
+            tidy(&mut schema);
+            anchors::resolve(&mut schema, &pointer, home);
             let mut refers_to = Vec::new();
             for (at, part) in descendants(&schema) {
                 let fail = |key, problem: &str| fault(&format!("{pointer}{at}/{key}"), problem);
@@ -61,30 +88,84 @@ impl References {
                 let to = local_pointer(reference).ok_or_else(|| {
                     fail("$ref", &format!("{reference} is not a pointer that starts with `#/`"))
                 })?;
-                let target = document.pointer(&to).or(outer.pointer(&to));
-                let target = target
-                    .ok_or_else(|| fail("$ref", &format!("{reference} points to nothing")))?;
+                let found =
+                    [document, outer].into_iter().find_map(|it| Some((it.pointer(&to)?, it)));
+                let (target, home) =
+                    found.ok_or_else(|| fail("$ref", &format!("{reference} points to nothing")))?;
                 refers_to.push(to.clone());
-                wanted.push((to, target));
+                wanted.push((to, target, home));
             }
             let size = schema.to_string().len();
-            targets.insert(pointer, Target { schema, size, refers_to, recursive: None });
+            targets.insert(pointer, Target { uses: 1, schema, size, refers_to, recursive: None });
         }
-        Ok(Self { targets, budget: BUDGET, kept: BTreeMap::new(), unwritten: Vec::new() })
+        let (kept, unwritten) = Default::default();
+        Ok(Self { inlining: Inlining::All, targets, budget: BUDGET, kept, unwritten })
     }
 
-    /// Merges the target of `schema`'s reference into it, if it has one and the budget allows.
-    /// A recursive target is merged only if `unroll` is set.
-    pub(super) fn inline(&mut self, schema: &mut Value, unroll: bool) -> Option<()> {
+    pub(super) fn inlining(self, inlining: Inlining) -> Self {
+        Self { inlining, ..self }
+    }
+
+    /// The document itself, without its definitions.
+    pub(super) fn root(&self) -> Value {
+        self.targets[""].schema.clone()
+    }
+
+    pub(super) fn has_shared_target(&self) -> bool {
+        self.targets.values().any(|target| target.uses > 1)
+    }
+
+    /// Merges the target of `schema`'s reference into it, if it has one that is to be inlined and
+    /// the budget allows.
+    pub(super) fn inline(&mut self, schema: &mut Value, is_root: bool) -> Option<()> {
         let pointer = local_pointer(schema.get("$ref")?)?;
-        let left = self.budget.checked_sub(self.targets.get(&pointer)?.size)?;
-        if !unroll && self.is_recursive(&pointer) {
-            return None;
+        let target = self.targets.get(&pointer)?;
+        let left = self.budget.checked_sub(target.size)?;
+        let is_inlined = match self.inlining {
+            _ if is_root => true,
+            // A tag beside a reference has to join the target's fields, or they would refuse it.
+            Inlining::All => schema.get("properties").is_some() || !self.is_recursive(&pointer),
+            Inlining::UsedOnce => {
+                target.uses == 1
+                    || target.size <= TINY && target.refers_to.is_empty()
+                    || needs_merging(schema, &target.schema)
+            }
+        };
+        is_inlined.then_some(())?;
+        if self.targets[&pointer].uses > 1 {
+            self.count_copy_of(&pointer);
         }
         self.budget = left;
         take(schema, "$ref");
         merge(schema, self.targets[&pointer].schema.clone());
         Some(())
+    }
+
+    /// If `schema` refers to a shared target of which `change` makes a copy, it comes to refer to
+    /// that copy, whose name ends in `label`.
+    pub(super) fn refer_to_copy(
+        &mut self,
+        schema: &mut Value,
+        label: &str,
+        change: fn(&Value) -> Option<Value>,
+    ) -> Option<()> {
+        let pointer = local_pointer(schema.get("$ref")?)?;
+        let target = self.targets.get(&pointer).filter(|target| target.uses > 1)?;
+        let copy = format!("{pointer} {label}");
+        if !self.targets.contains_key(&copy) {
+            let changed = Target { schema: change(&target.schema)?, ..target.clone() };
+            self.targets.insert(copy.clone(), changed);
+            self.count_copy_of(&pointer);
+        }
+        schema["$ref"] = reference_to(&copy).into();
+        Some(())
+    }
+
+    /// A second copy of a target is a second use of all that it refers to.
+    fn count_copy_of(&mut self, pointer: &str) {
+        for to in self.targets[pointer].refers_to.clone() {
+            self.targets.entry(to).and_modify(|target| target.uses += 1);
+        }
     }
 
     /// Points `schema`'s reference, if it has one, into the `$defs` of the result. That holds for
@@ -101,6 +182,12 @@ impl References {
             self.unwritten.push(pointer.clone());
         }
         schema["$ref"] = format!("#/$defs/{}", self.kept[&pointer]).into();
+        // The object around the reference needs these, to know whether it requires the property.
+        for mark in ["readOnly", "writeOnly"] {
+            if self.targets.get(&pointer).is_some_and(|target| target.schema[mark] == true) {
+                merge(schema, json!({mark: true}));
+            }
+        }
     }
 
     /// The next definition that the result needs, with its name.
@@ -126,7 +213,17 @@ impl References {
     }
 }
 
-pub(super) fn without_definitions(schema: &Value) -> Value {
+/// Whether a reference means something else beside its target than merged with it: a header's mark
+/// needs the type, and the fields of one side must not be unknown to the other.
+fn needs_merging(referring: &Value, target: &Value) -> bool {
+    let is_closed = |schema: &Value| schema["additionalProperties"] == false;
+    let mut own = referring["properties"].as_object().into_iter().flatten();
+    referring.get("x-mcp-header").is_some()
+        || is_closed(referring)
+        || is_closed(target) && own.any(|(name, _)| target["properties"].get(name).is_none())
+}
+
+fn without_definitions(schema: &Value) -> Value {
     let Value::Object(keywords) = schema else { return schema.clone() };
     let kept = keywords.iter().filter(|(key, _)| !matches!(key.as_str(), "$defs" | "definitions"));
     kept.map(|(key, value)| (key.clone(), value.clone())).collect()

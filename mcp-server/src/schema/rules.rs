@@ -3,11 +3,38 @@
 //! The rules admit whatever the schema admits. Where they admit more, [`Rules::partial`] says so,
 //! and the full validator has the last word.
 
-use std::{cmp::Ordering, collections::BTreeMap, ops::RangeInclusive};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, HashSet},
+    ops::RangeInclusive,
+};
 
 use serde_json::{Number, Value};
 
 use super::{summary::Summary, validator::Validator};
+
+/// The formats that JSON Schema defines. Others, such as `uint32`, upset some hosts.
+pub(super) const FORMATS: &[&str] = &[
+    "date",
+    "date-time",
+    "duration",
+    "email",
+    "hostname",
+    "idn-email",
+    "idn-hostname",
+    "ipv4",
+    "ipv6",
+    "iri",
+    "iri-reference",
+    "json-pointer",
+    "regex",
+    "relative-json-pointer",
+    "time",
+    "uri",
+    "uri-reference",
+    "uri-template",
+    "uuid",
+];
 
 /// Where a schema came from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +92,8 @@ pub(super) struct Node {
     pub(super) all: Vec<Id>,
     /// `anyOf` and `oneOf`.
     pub(super) unions: Vec<Vec<Id>>,
+    /// Whether a union is an `anyOf`, which is how an untagged enum is derived.
+    pub(super) has_any_of: bool,
     /// Set if the node does nothing but name a reference or one union.
     pub(super) forwards: bool,
     pub(super) summary: Summary,
@@ -138,6 +167,13 @@ impl Node {
         self.count.as_ref().is_none_or(|count| count.contains(&(items as u64)))
     }
 
+    /// Checks how many items an array has, and that none is repeated which must not be.
+    pub(super) fn admits_items(&self, value: &Value) -> bool {
+        let Value::Array(items) = value else { return true };
+        let repeats = self.unique && items.iter().collect::<HashSet<_>>().len() < items.len();
+        !repeats && self.admits_count(items.len())
+    }
+
     /// Checks `value` itself, but not what it holds.
     pub(super) fn admits(&self, value: &Value) -> bool {
         match value {
@@ -181,7 +217,11 @@ pub(super) fn type_of(value: &Value) -> Type {
 }
 
 fn compare(a: &Number, b: &Number) -> Option<Ordering> {
-    match (a.as_i128(), b.as_i128()) {
+    let whole = |number: &Number| {
+        let float = || number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e38);
+        number.as_i128().or_else(|| float().map(|float| float as i128))
+    };
+    match (whole(a), whole(b)) {
         // Floats cannot tell large integers apart.
         (Some(a), Some(b)) => Some(a.cmp(&b)),
         _ => a.as_f64()?.partial_cmp(&b.as_f64()?),

@@ -26,7 +26,7 @@ const APPLICATORS: &[&str] = &[
 ];
 
 /// Keywords whose value maps names to schemas.
-const TABLES: &[&str] = &[
+pub(super) const TABLES: &[&str] = &[
     "$defs",
     "definitions",
     "dependencies",
@@ -72,30 +72,43 @@ pub(super) fn descendants(schema: &Value) -> Vec<(String, &Value)> {
 
 /// Visits the same schemas as [`children`] gives, in an order that no feature of serde_json
 /// changes.
-pub(super) fn for_each_child(schema: &mut Value, visit: impl FnMut(&mut Value)) {
+pub(super) fn for_each_child(schema: &mut Value, mut visit: impl FnMut(&mut Value)) {
+    for_each_child_under(schema, |_, child| visit(child));
+}
+
+/// The same, with the keyword that each one is under.
+pub(super) fn for_each_child_under(schema: &mut Value, mut visit: impl FnMut(&str, &mut Value)) {
     fn sorted(value: &mut Value) -> Vec<(&String, &mut Value)> {
         let mut members: Vec<_> = value.as_object_mut().into_iter().flatten().collect();
         members.sort_by_key(|(key, _)| *key);
         members
     }
-    let mut found = Vec::new();
     for (keyword, value) in sorted(schema) {
+        let mut visit = |child: &mut Value| {
+            if child.is_object() || child.is_boolean() {
+                visit(keyword, child);
+            }
+        };
         if TABLES.contains(&keyword.as_str()) {
-            found.extend(sorted(value).into_iter().map(|(_, child)| child));
+            sorted(value).into_iter().for_each(|(_, child)| visit(child));
         } else if APPLICATORS.contains(&keyword.as_str()) {
             match value {
-                Value::Array(list) => found.extend(list),
-                _ => found.push(value),
+                Value::Array(list) => list.iter_mut().for_each(visit),
+                _ => visit(value),
             }
         }
     }
-    found.into_iter().filter(|child| child.is_object() || child.is_boolean()).for_each(visit);
 }
 
 /// The pointer in a `$ref` such as `#/$defs/A%20B`. `None` for an anchor or another document.
 pub(super) fn local_pointer(reference: &Value) -> Option<String> {
     let pointer = percent_decode_str(reference.as_str()?.strip_prefix('#')?).decode_utf8().ok()?;
     (pointer.is_empty() || pointer.starts_with('/')).then(|| pointer.into())
+}
+
+/// The `$ref` that [`local_pointer`] reads as this pointer.
+pub(super) fn reference_to(pointer: &str) -> String {
+    format!("#{}", pointer.replace('%', "%25"))
 }
 
 /// One step of a JSON Pointer.

@@ -13,7 +13,7 @@ use crate::{
     catalog::Published,
     extension::Extensions,
     json,
-    schema::Mending,
+    schema::{META, Mending},
     slots::Slots,
     state::States,
     store::{MemoryStore, Records, Store},
@@ -27,6 +27,7 @@ pub struct ServerBuilder {
     instructions: Option<String>,
     limits: Limits,
     mending: Mending,
+    ignored_arguments: Vec<String>,
     page_size: usize,
     list_ttl: Duration,
     states: States,
@@ -51,6 +52,7 @@ impl ServerBuilder {
             instructions: None,
             limits: Limits::default(),
             mending: Mending::On,
+            ignored_arguments: vec![META.to_owned()],
             page_size: usize::MAX,
             list_ttl: Duration::ZERO,
             states: States::default(),
@@ -231,10 +233,18 @@ impl ServerBuilder {
         self
     }
 
-    /// Whether to mend a tool's argument that misses its schema but can mean only one thing, such
-    /// as `"25"` for a number. On by default.
+    /// Whether to mend a tool's argument, or an answer to a form, that misses its schema but can
+    /// mean only one thing, such as `"25"` for a number. On by default.
     pub fn mend_arguments(mut self, mend: bool) -> Self {
         self.mending = if mend { Mending::On } else { Mending::Off };
+        self
+    }
+
+    /// Names fields that a host adds to the arguments of every call, such as `toolCallId`. A tool
+    /// or prompt never sees one, unless it has a parameter of that name. `_meta` is always among
+    /// them.
+    pub fn ignore_arguments(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.ignored_arguments.extend(names.into_iter().map(Into::into));
         self
     }
 
@@ -284,6 +294,7 @@ impl ServerBuilder {
             instructions: self.instructions,
             offers,
             mending: self.mending,
+            ignored_arguments: self.ignored_arguments,
             page_size: self.page_size,
             list_ttl: self.list_ttl,
             extensions: Extensions::new(self.extensions, &self.states, &mut faults),

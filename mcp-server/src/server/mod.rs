@@ -35,6 +35,7 @@ pub(crate) struct Shared {
     pub(crate) offers: Offers,
     pub(crate) limits: Limits,
     pub(crate) mending: Mending,
+    pub(crate) ignored_arguments: Vec<String>,
     pub(crate) page_size: usize,
     pub(crate) list_ttl: Duration,
     pub(crate) states: States,

@@ -72,3 +72,33 @@ async fn a_nested_type_is_an_error_that_names_its_field() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_answer_is_mended_as_arguments_are() {
+    types! {
+        struct Guest { age: u8, rooms: Option<u8>, pets: Option<bool>, color: Option<Color>, note: Option<String> }
+    }
+    for client in asking::<Guest>().0 {
+        let answer = json!({"age": "7", "rooms": "", "pets": "true", "color": "", "note": ""});
+        let result = client.tool("tool", json!({})).accept("form", answer).await.unwrap();
+        let meant = json!({"age": 7, "rooms": null, "pets": true, "color": null, "note": ""});
+        assert_eq!(result.structured_content, Some(meant));
+
+        for age in ["", "seven", "7.5"] {
+            let call = client.tool("tool", json!({})).accept("form", json!({"age": age}));
+            let error = call.await.unwrap_err();
+            assert!(error.code == -32602 && error.message.contains("`age`"), "{error:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_confirmation_with_an_empty_box_says_so() {
+    let host = Host::of(Tool::new("tool", |ctx: Ctx| async move { ctx.confirm("ok", "?").await }));
+    for client in host.0 {
+        for answer in [json!({}), json!({"confirm": false}), json!({"confirm": "false"})] {
+            let result = client.tool("tool", json!({})).accept("ok", answer).await.unwrap();
+            assert!(result.failed() && result.first_text().unwrap().contains("did not tick"));
+        }
+    }
+}

@@ -161,15 +161,114 @@ fn an_empty_table_is_a_list_or_a_map() {
     assert_eq!(schema, json!({"type": "object", "properties": {}}));
 }
 
-#[test]
-fn only_a_hyphen_that_makes_no_range_is_escaped() {
-    for (written, meant) in [
-        (r"[\w-.][.-\d]", r"[\w\-.][.\-\d]"),
-        (r"[a-z\d-]\d-\w[\\w-z]é\", r"[a-z\d-]\d-\w[\\w-z]é\"),
-        (r"[\]\s-x]", r"[\]\s\-x]"),
+#[tokio::test]
+async fn a_schema_may_refer_to_itself_by_an_anchor() {
+    for (anchor, reference) in [
+        (json!({"$recursiveAnchor": true}), json!({"$recursiveRef": "#"})),
+        (json!({"$dynamicAnchor": "filter"}), json!({"$dynamicRef": "#filter"})),
+        (json!({"$anchor": "filter"}), json!({"$ref": "#filter"})),
     ] {
-        assert_eq!(Portable::new().output(json!({"pattern": written})).unwrap()["pattern"], meant);
+        let mut filter = anchor;
+        filter["properties"] = json!({"key": {"type": "string"}, "all": {"items": reference}});
+        let api = json!({"Filter": filter});
+        let schema = json!({"properties": {"filter": {"$ref": "#/Filter"}}});
+        let schema = Portable::new().document(&api).input(schema).unwrap();
+        assert!(!schema.to_string().contains("nchor"), "{schema}");
+        let host = Host::of(echo_with(schema));
+        let nested = |key: Value| json!({"filter": {"all": [{"all": [{"key": key}]}]}});
+        assert_eq!(host.call(&nested("a".into())).await, Ok(nested("a".into())));
+        host.refuses(&[(nested(1.into()), "`filter.all[0].all[0].key`")]).await;
     }
+}
+
+#[tokio::test]
+async fn lists_that_json_schema_forbids_are_repaired() {
+    let written = json!({
+        "required": ["a", "b", "a"],
+        "dependentRequired": {"a": ["b", "b"]},
+        "properties": {
+            "a": {"type": ["string", "string"], "enum": ["x", "x"]},
+            "b": {"required": false},
+            "c": {"type": "string", "required": true},
+            "d": {"type": "string", "enum": []},
+        },
+    });
+    let meant = json!({
+        "type": "object",
+        "required": ["a", "b", "c"],
+        "dependentRequired": {"a": ["b"]},
+        "properties": {
+            "a": {"type": ["string"], "enum": ["x"]},
+            "b": {},
+            "c": {"type": "string"},
+            "d": {"type": "string"},
+        },
+    });
+    assert_eq!(Host::of(echo_with(Portable::new().input(written).unwrap())).input().await, meant);
+}
+
+#[tokio::test]
+async fn a_definition_that_is_used_often_is_sent_once() {
+    let to = |name: &str| json!({"$ref": format!("#/{name}")});
+    let text = "Long. ".repeat(100);
+    let uses = |name: &str| Value::from_iter((0..20).map(|n| (format!("f{n}"), to(name))));
+    let api = json!({
+        "Order": {
+            "properties": {"id": to("Id"), "parent": to("Id"), "lines": to("Lines")},
+            "required": ["id", "lines"],
+        },
+        "Id": {"type": "string", "readOnly": true, "description": text},
+        "Lines": {"type": "object", "properties": uses("Line")},
+        "Line": {"type": "object", "properties": uses("Money")},
+        "Money": {"type": "integer", "nullable": true, "description": text},
+    });
+    let portable = Portable::new().document(&api);
+    for schema in [portable.input(to("Order")).unwrap(), portable.output(to("Order")).unwrap()] {
+        assert!(schema.to_string().len() < api.to_string().len() * 5 / 4, "{schema}");
+        assert_eq!(schema["properties"]["lines"]["properties"]["f0"]["$ref"], "#/$defs/Line");
+    }
+    let with = |money: Value| json!({"lines": {"f1": {"f2": money}}});
+    let host = Host::of(echo_with(portable.input(to("Order")).unwrap()));
+    assert_eq!(host.call(&with(Value::Null)).await, Ok(with(Value::Null)));
+    host.refuses(&[(with("much".into()), "`lines.f1.f2`")]).await;
+    let host = Host::of(echo_with(portable.drop_null().input(to("Order")).unwrap()));
+    assert_eq!(host.call(&with(Value::Null)).await, Ok(json!({"lines": {"f1": {}}})));
+}
+
+#[test]
+fn vendors_keys_go_but_for_the_header_mark() {
+    let api = json!({"Region": {"type": "string", "x-owner": "a", "default": {"x-data": 1}}});
+    let region = json!({"$ref": "#/Region", "x-owner": "b", "x-mcp-header": "Region"});
+    let schema = json!({"x-internal": true, "properties": {"x-region": region}});
+    let region = json!({"type": "string", "default": {"x-data": 1}, "x-mcp-header": "Region"});
+    assert_eq!(
+        Portable::new().document(&api).input(schema).unwrap(),
+        json!({"type": "object", "properties": {"x-region": region}})
+    );
+}
+
+#[tokio::test]
+async fn a_format_binds_an_imported_input_but_not_an_output() {
+    let schema =
+        json!({"type": "object", "properties": {"next": {"type": "string", "format": "uri"}}});
+    let relative = json!({"next": "/page/2"});
+    let output = Portable::new().output(schema.clone()).unwrap();
+    assert_eq!(output["properties"]["next"], json!({"type": "string"}));
+    let host = Host::of(echo_with(json!({"type": "object"})).output_schema(output));
+    assert_eq!(host.call(&relative).await, Ok(relative.clone()));
+    Host::of(echo_with(Portable::new().input(schema).unwrap())).refuses(&[(relative, "uri")]).await;
+}
+
+#[tokio::test]
+async fn what_the_manual_says_is_not_enforced_is_not() {
+    let schema = json!({
+        "properties": {"mail": {"format": "idn-email"}, "host": {"format": "idn-hostname"}},
+        "allOf": [{"properties": {"inherited": {}}}],
+        "additionalProperties": false,
+    });
+    let sent = json!({"mail": "no mail", "host": "no host", "inherited": 1});
+    let host = Host::of(echo_with(Portable::new().input(schema).unwrap()));
+    assert_eq!(host.call(&sent).await, Ok(sent));
 }
 
 proptest! {

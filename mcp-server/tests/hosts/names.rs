@@ -47,10 +47,16 @@ fn what_only_some_hosts_reject_is_a_warning() {
         ("brackets".into(), named("page[size]"), Some("a parameter called `page[size]`")),
         ("accent".into(), named("größe"), Some("a parameter called `größe`")),
         ("openapi".into(), json!({"type": "object", "nullable": true}), Some("`nullable`")),
+        ("regex".into(), json!({"type": "object", "pattern": r"a\:"}), Some("at /pattern: ")),
+        (
+            "keys".into(),
+            json!({"type": "object", "patternProperties": {"]": {}}}),
+            Some("a lone `]`"),
+        ),
         ("union".into(), json!({"type": "object", "anyOf": [{}]}), Some("`anyOf` at the root")),
     ] {
         builder().tool(Tool::with_schema(&name, schema, |_, _| async {})).build().unwrap();
-        let all = WARNINGS.lock().unwrap();
+        let all = WARNINGS.lock().unwrap().clone();
         let said: Vec<_> = all.iter().filter(|line| line.contains(&format!("`{name}`"))).collect();
         assert_eq!(said.len(), usize::from(warning.is_some()), "{name}: {said:?}");
         assert!(warning.is_none_or(|part| said[0].contains(part)), "{said:?}");

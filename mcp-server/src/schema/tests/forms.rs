@@ -2,6 +2,18 @@
 
 use super::*;
 
+fn form<T: JsonSchema>() -> Result<Value, String> {
+    Form::derived::<T>().map(|form| form.schema)
+}
+
+fn check_form(schema: &Value) -> Result<(), String> {
+    Form::written(schema.clone()).map(drop)
+}
+
+fn check_answer(form: &Value, answer: &mut serde_json::Map<String, Value>) -> Result<(), String> {
+    Form::written(form.clone())?.check_answer(answer, Mending::Off)
+}
+
 #[test]
 fn a_derived_form_has_only_the_listed_keywords() {
     types! {

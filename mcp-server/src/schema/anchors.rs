@@ -1,0 +1,61 @@
+//! Turning references by name into pointers.
+//!
+//! Dynamic references differ from plain ones only across several `$id`s, and a schema that is
+//! rewritten has none.
+
+use serde_json::{Value, json};
+
+use super::{
+    references::merge,
+    tree::{descendants, reference_to, take},
+};
+
+/// Rewrites the references in `schema`, which is a copy of what lies at `pointer` in `home`. One
+/// whose anchor is not found is left as it is.
+pub(super) fn resolve(schema: &mut Value, pointer: &str, home: &Value) {
+    let mut found = Vec::new();
+    for (at, part) in descendants(schema) {
+        for keyword in ["$ref", "$dynamicRef", "$recursiveRef"] {
+            let Some(name) = part[keyword].as_str().and_then(|text| text.strip_prefix('#')) else {
+                continue;
+            };
+            let place = format!("{pointer}{at}");
+            let target = match keyword {
+                "$recursiveRef" => recursion_root(home, &place, pointer),
+                "$ref" if name.is_empty() || name.starts_with('/') => None,
+                _ if name.is_empty() || name.starts_with('/') => Some(name.to_owned()),
+                _ => anchored(home, &place, name),
+            };
+            found.extend(target.map(|target| (at.clone(), keyword, target)));
+        }
+    }
+    for (at, keyword, target) in found {
+        if let Some(part) = schema.pointer_mut(&at) {
+            take(part, keyword);
+            merge(part, json!({"$ref": reference_to(&target)}));
+        }
+    }
+}
+
+/// What `"$recursiveRef": "#"` means at `place`. By the draft it is the root, but in an OpenAPI
+/// document, whose root is no schema, it is the component that holds it.
+fn recursion_root(home: &Value, place: &str, component: &str) -> Option<String> {
+    let marked = enclosing(home, place).find(|(_, schema)| schema["$recursiveAnchor"] == true);
+    let unmarked = if home.get("openapi").is_some() { component } else { "" };
+    Some(marked.map_or(unmarked, |(at, _)| at).to_owned())
+}
+
+/// The schema with this anchor: one around `place`, or else any in `home`.
+fn anchored(home: &Value, place: &str, name: &str) -> Option<String> {
+    let has_it = |schema: &Value| schema["$anchor"] == name || schema["$dynamicAnchor"] == name;
+    match enclosing(home, place).find(|(_, schema)| has_it(schema)) {
+        Some((at, _)) => Some(at.to_owned()),
+        None => descendants(home).into_iter().find(|(_, schema)| has_it(schema)).map(|(at, _)| at),
+    }
+}
+
+/// The values around `place`, from the root inwards, each with its pointer.
+fn enclosing<'a>(home: &'a Value, place: &'a str) -> impl Iterator<Item = (&'a str, &'a Value)> {
+    let pointers = place.match_indices('/').map(|(end, _)| &place[..end]);
+    pointers.filter_map(|at| Some((at, home.pointer(at)?)))
+}

@@ -1,0 +1,88 @@
+//! Keeping the digits of integers past 64 bits, which a `Value` rounds to floats.
+//!
+//! Arguments are checked and mended as a `Value`. Before they are decoded into a `u128` or an
+//! `i128`, each such float is written as the digits that stood in its place in the client's text.
+
+use std::{collections::HashMap, fmt::Write, ptr};
+
+use serde_json::Value;
+
+use crate::json::{Cursor, Stop, Walk};
+
+/// The digits of each rounded integer, by its address.
+type Originals = HashMap<*const Value, String>;
+
+/// Whether `text` is an integer as JSON writes one, with no fraction or exponent.
+pub(super) fn is_integer(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The JSON text of `mended`, which was made from `sent`.
+pub(super) fn restore(mended: &Value, sent: &str) -> String {
+    let (mut originals, mut text) = (Originals::new(), String::new());
+    // `sent` has been parsed, so the walk cannot fail.
+    _ = collect(mended, &mut Cursor::new(sent, usize::MAX), &mut originals);
+    write(mended, &originals, &mut text);
+    text
+}
+
+/// Walks a value and the text that it came from together.
+fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut Originals) -> Walk {
+    match (cursor.peek(), value) {
+        (b'{', Value::Object(fields)) => {
+            let mut has_more = cursor.enter()?;
+            while has_more {
+                let field = cursor.key()?.text().and_then(|name| fields.get(&*name));
+                collect(field.unwrap_or_default(), cursor, originals)?;
+                has_more = cursor.has_more(b'}')?;
+            }
+        }
+        (b'[', Value::Array(items)) => {
+            let (mut has_more, mut items) = (cursor.enter()?, items.iter());
+            while has_more {
+                collect(items.next().unwrap_or_default(), cursor, originals)?;
+                has_more = cursor.has_more(b']')?;
+            }
+        }
+        // Mending has read this string as JSON.
+        (b'"', Value::Object(_) | Value::Array(_) | Value::Number(_)) => {
+            let inner = cursor.unchecked_string()?.text().ok_or(Stop::Malformed)?;
+            _ = collect(value, &mut Cursor::new(&inner, usize::MAX), originals);
+        }
+        (_, Value::Number(number)) if number.is_f64() => {
+            let written = cursor.span(Cursor::skip)?;
+            // Of a key that is sent twice, only the last value counts.
+            originals.remove(&ptr::from_ref(value));
+            originals.extend(is_integer(written).then(|| (ptr::from_ref(value), written.into())));
+        }
+        _ => cursor.skip()?,
+    }
+    Ok(())
+}
+
+fn write(value: &Value, originals: &Originals, text: &mut String) {
+    let comma = |index| if index == 0 { "" } else { "," };
+    match value {
+        Value::Object(fields) => {
+            text.push('{');
+            for (index, (name, field)) in fields.iter().enumerate() {
+                _ = write!(text, "{}{}:", comma(index), Value::from(name.as_str()));
+                write(field, originals, text);
+            }
+            text.push('}');
+        }
+        Value::Array(items) => {
+            text.push('[');
+            for (index, item) in items.iter().enumerate() {
+                text.push_str(comma(index));
+                write(item, originals, text);
+            }
+            text.push(']');
+        }
+        _ => match originals.get(&ptr::from_ref(value)) {
+            Some(digits) => text.push_str(digits),
+            None => _ = write!(text, "{value}"),
+        },
+    }
+}

@@ -1,0 +1,65 @@
+//! What hosts add to the arguments that a model wrote.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering::SeqCst},
+};
+
+use mcp_server::{Ctx, Prompt, Tool};
+use serde_json::json;
+
+use crate::support::*;
+
+types! {
+    struct Query { text: String }
+}
+
+#[tokio::test]
+async fn meta_is_ignored_unless_it_is_a_parameter() {
+    types! {
+        struct Renamed { #[serde(rename = "_meta")] own: u8 }
+        struct Nested { query: Query }
+    }
+    let sent = json!({"text": "_meta", "_meta": {"progressToken": 1}});
+    let closed =
+        json!({"type": "object", "properties": {"text": {}}, "additionalProperties": false});
+    for tool in [echo::<Query>(), echo_with(closed), echo_with(json!({"type": "object"}))] {
+        assert_eq!(Host::of(tool).call(&sent).await, Ok(json!({"text": "_meta"})));
+    }
+    let behind = json!({"type": "object", "allOf": [{"properties": {"_meta": {}}}]});
+    for tool in [echo::<Renamed>(), echo_with(behind)] {
+        assert_eq!(Host::of(tool).call(&json!({"_meta": 1})).await, Ok(json!({"_meta": 1})));
+    }
+    Host::of(echo::<Nested>()).refuses(&[(json!({"query": sent}), "`query._meta`")]).await;
+
+    let prompt = Prompt::new("prompt", |_, Query { text }| async { text });
+    for client in Host::new(builder().prompt(prompt)).0 {
+        let params = json!({"name": "prompt", "arguments": sent});
+        let result = client.request("prompts/get", params).await.unwrap();
+        assert_eq!(result["messages"][0]["content"]["text"], "_meta");
+    }
+}
+
+#[tokio::test]
+async fn a_server_can_name_other_fields_to_ignore() {
+    let ignoring = |tool| Host::new(builder().ignore_arguments(["toolCallId"]).tool(tool));
+    let sent = json!({"text": "a", "toolCallId": "call-1"});
+    Host::of(echo::<Query>()).refuses(&[(sent.clone(), "`toolCallId`: unknown field")]).await;
+    assert_eq!(ignoring(echo::<Query>()).call(&sent).await, Ok(json!({"text": "a"})));
+    let own = json!({"type": "object", "properties": {"toolCallId": {}}});
+    assert_eq!(ignoring(echo_with(own)).call(&sent).await, Ok(sent));
+}
+
+#[tokio::test]
+async fn an_ignored_field_does_not_make_a_repeated_call_a_different_one() {
+    let runs = Arc::new(AtomicU32::new(0));
+    let pay = Tool::new("tool", move |ctx: Ctx, Query { text }| {
+        let runs = runs.clone();
+        async move { ctx.once_for(text, || async { Ok(runs.fetch_add(1, SeqCst)) }).await }
+    });
+    let host = Host::new(builder().ignore_arguments(["toolCallId"]).tool(pay));
+    for id in 0..2 {
+        let sent = json!({"text": "order", "toolCallId": id, "_meta": {"progressToken": id}});
+        assert_eq!(host.call(&sent).await, Ok(json!(0)));
+    }
+}

@@ -1,0 +1,119 @@
+//! serde gives a value to the first variant of an untagged enum that can read it, whichever
+//! variant's schema the value fits.
+
+use std::{collections::BTreeMap, fmt::Debug};
+
+use mcp_server::{Json, Tool};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+types! {
+    struct Holds<T> { it: T }
+
+    #[derive(Debug)]
+    #[serde(untagged)]
+    enum Payment {
+        Small { #[schemars(range(max = 100))] amount: u32 },
+        Approved { amount: u32, approver: String },
+    }
+
+    /// Unlike a `String` with a pattern, this type refuses by itself what breaks its schema.
+    #[derive(Debug)]
+    #[serde(try_from = "String")]
+    #[schemars(extend("pattern" = "^[0-9]+$"))]
+    struct Digits(String);
+
+    #[derive(Debug)]
+    #[serde(untagged)]
+    enum Key { Id(Digits), Name(String) }
+
+    #[derive(Debug)]
+    #[serde(untagged)]
+    enum Position { Flat([u8; 2]), Raised([u8; 3]) }
+}
+
+impl TryFrom<String> for Digits {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.parse::<u64>().is_ok() { Ok(Self(text)) } else { Err("expected digits") }
+    }
+}
+
+fn showing<T: Debug + DeserializeOwned + JsonSchema + Send + 'static>() -> Tool {
+    Tool::new("tool", |Holds { it }: Holds<T>| async move { Json(format!("{it:?}")) })
+}
+
+/// What the handler gets, or the refusal.
+async fn given<T: Debug + DeserializeOwned + JsonSchema + Send + 'static>(it: Value) -> String {
+    let outcome = Host::of(showing::<T>()).call(&json!({"it": it})).await;
+    outcome.map_or_else(|refusal| refusal, |shown| shown.as_str().unwrap().to_owned())
+}
+
+#[track_caller]
+fn assert_refused(said: &str, place: &str) {
+    assert!(said.starts_with(&format!("Invalid arguments: `{place}`: expected")), "{said}");
+}
+
+#[tokio::test]
+async fn no_variant_gets_a_value_that_breaks_its_rules() {
+    types! {
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum Text { Short(#[schemars(length(max = 3))] String), Long(String) }
+
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum Count { Few(u32), Many(#[schemars(range(max = 5_000_000_000_u64))] u64) }
+
+        #[derive(Debug)]
+        #[serde(tag = "kind")]
+        enum Order { Gift, Sale { payments: BTreeMap<String, Vec<Option<Payment>>> } }
+    }
+    let large = json!({"amount": 5000, "approver": "ada"});
+    assert_eq!(given::<Payment>(json!({"amount": 50})).await, "Small { amount: 50 }");
+    assert_refused(&given::<Payment>(large.clone()).await, "it.amount");
+    assert_refused(&given::<Text>(json!("abcd")).await, "it");
+    assert_eq!(given::<Count>(json!(4_500_000_000_u64)).await, "Many(4500000000)");
+    assert_refused(&given::<Count>(json!(6_000_000_000_u64)).await, "it");
+    let sale = json!({"kind": "Sale", "payments": {"a": [null, large]}});
+    assert_refused(&given::<Order>(sale).await, "it.payments.a[1].amount");
+    // That another enum's first variant refuses its value says nothing about this one's.
+    let beside = given::<(Key, Payment, Position)>(json!(["name", large, [1, 2, 3]])).await;
+    assert!(beside.starts_with("Invalid arguments"), "{beside}");
+
+    let open = Host::of(showing::<Payment>().allow_unknown_fields());
+    open.refuses(&[(json!({"it": large}), "at most 100")]).await;
+}
+
+#[tokio::test]
+async fn a_variant_that_refuses_a_value_by_itself_leaves_it_to_the_next() {
+    types! {
+        #[derive(Debug)]
+        #[serde(untagged, deny_unknown_fields)]
+        enum Strict {
+            Free { note: String },
+            Small { #[schemars(range(max = 100))] amount: u32 },
+            Approved { amount: u32, approver: String },
+        }
+
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum Size { Byte(u8), Word(u64) }
+
+        #[derive(Debug)]
+        #[serde(tag = "type")]
+        enum Shape { Point { at: Position }, Line { at: Vec<Position> } }
+    }
+    let approved = given::<Strict>(json!({"amount": 5000, "approver": "ada"})).await;
+    assert!(approved.starts_with("Approved"), "{approved}");
+    assert_eq!(given::<Vec<Size>>(json!([5, 5000])).await, "[Byte(5), Word(5000)]");
+    assert_eq!(given::<Vec<Key>>(json!(["7", "a"])).await, r#"[Id(Digits("7")), Name("a")]"#);
+    let line = given::<Shape>(json!({"type": "Line", "at": [[1, 2, 3], [4, 5], [6, 7, 8]]})).await;
+    assert_eq!(line, "Line { at: [Raised([1, 2, 3]), Flat([4, 5]), Raised([6, 7, 8])] }");
+    let keyed = given::<BTreeMap<u8, Position>>(json!({"1": [1, 2, 3]})).await;
+    assert_eq!(keyed, "{1: Raised([1, 2, 3])}");
+}
