@@ -26,6 +26,8 @@ struct Parts {
     aliases: TokenStream,
     /// The fields of the struct of arguments.
     fields: Vec<TokenStream>,
+    /// Statements that add each field's names on the wire to `__names`.
+    naming: Vec<TokenStream>,
     /// A variable and its type, for each value that the server supplies.
     supplied: Vec<(TokenStream, TokenStream)>,
     /// An expression for each parameter.
@@ -65,7 +67,8 @@ impl Handler {
         let mut items = parts.aliases;
         if is_template || function.kind == Kind::Prompt || !parts.fields.is_empty() {
             inputs.push(quote!(__arguments: __Arguments));
-            items.extend(arguments(&parts.fields));
+            let flattens = function.parameters.iter().any(Parameter::is_flattened);
+            items.extend(arguments(&parts.fields, flattens.then_some(&parts.naming)));
         }
 
         let (name, output) = (format_ident!("__handler"), output(function));
@@ -104,6 +107,12 @@ impl Parts {
                 } else {
                     quote!(#ty)
                 };
+                if let Some(wire_name) = parameter.wire_name() {
+                    self.naming.push(quote!(#(#cfgs)* __names.push(#wire_name.into());));
+                } else if parameter.is_flattened() && parameter.decodes_itself() {
+                    let names = quote!(::mcp_server::macro_support::field_names::<#ty>());
+                    self.naming.push(quote!(#(#cfgs)* __names.extend(#names);));
+                }
                 self.fields.push(quote!(#(#cfgs)* #(#attributes)* #name: #ty));
                 quote_spanned!(span=> #(#cfgs)* __arguments.#name)
             }
@@ -125,14 +134,27 @@ impl Parts {
     }
 }
 
-fn arguments(fields: &[TokenStream]) -> TokenStream {
+/// `naming` is given if a field is flattened.
+fn arguments(fields: &[TokenStream], naming: Option<&[TokenStream]>) -> TokenStream {
+    let transform = naming.map(|_| quote!(#[schemars(transform = __correct_flattened)]));
+    let correction = naming.map(|naming| {
+        quote! {
+            fn __correct_flattened(__schema: &mut ::mcp_server::macro_support::schemars::Schema) {
+                let mut __names = ::std::vec::Vec::<::std::string::String>::new();
+                #(#naming)*
+                ::mcp_server::macro_support::correct_flattened(__schema, __names);
+            }
+        }
+    });
     quote! {
+        #correction
         #[derive(
             ::mcp_server::macro_support::serde::Deserialize,
             ::mcp_server::macro_support::schemars::JsonSchema,
         )]
         #[serde(crate = "::mcp_server::macro_support::serde")]
         #[schemars(crate = "::mcp_server::macro_support::schemars")]
+        #transform
         struct __Arguments {
             #(#fields,)*
         }

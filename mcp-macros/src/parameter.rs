@@ -90,6 +90,10 @@ impl Parameter {
         self.setting(&keys).is_none()
     }
 
+    pub(crate) fn is_flattened(&self) -> bool {
+        self.setting(&["flatten"]).is_some()
+    }
+
     fn check_argument(&self, input: &PatType) -> Result<()> {
         if find(self.ty.to_token_stream(), "&").is_some() {
             let advice = "a parameter cannot borrow; take it by value, with `String` for `&str` and \
@@ -123,7 +127,7 @@ impl Parameter {
     }
 
     /// `None` where only serde can tell, which leaves any check to registration.
-    fn wire_name(&self) -> Option<String> {
+    pub(crate) fn wire_name(&self) -> Option<String> {
         match self.setting(&["rename", "flatten", "skip", "skip_deserializing"]) {
             None => Some(self.name.as_ref()?.unraw().to_string()),
             Some(Meta::NameValue(rename)) => text(&rename.value).map(LitStr::value),

@@ -72,3 +72,27 @@ pub const fn argument<T: Argument>() -> usize {
 pub const fn supplied<T: FromCtx>() -> usize {
     1
 }
+
+/// The names of the fields that a flattened `T` brings into the arguments.
+pub fn field_names<T: schemars::JsonSchema>() -> Vec<String> {
+    let schema = T::json_schema(&mut schemars::SchemaGenerator::default());
+    let fields = schema.get("properties").and_then(serde_json::Value::as_object);
+    fields.into_iter().flat_map(serde_json::Map::keys).cloned().collect()
+}
+
+/// Corrects the schema of arguments in which a parameter is flattened. `names` are those of the
+/// plain parameters and of the flattened fields.
+pub fn correct_flattened(schema: &mut schemars::Schema, mut names: Vec<String>) {
+    // These describe the flattened struct, and not all the arguments.
+    schema.remove("description");
+    schema.remove("title");
+    // Registration reports a name that is required twice. schemars writes it so only if neither of
+    // its two fields is optional.
+    names.sort_unstable();
+    for pair in names.windows(2).filter(|pair| pair[0] == pair[1]) {
+        let required = schema.ensure_object().entry("required").or_insert(serde_json::json!([]));
+        if let Some(required) = required.as_array_mut() {
+            required.extend(pair.iter().map(|name| name.as_str().into()));
+        }
+    }
+}

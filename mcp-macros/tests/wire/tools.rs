@@ -217,3 +217,60 @@ async fn a_tool_links_to_an_app() {
     let shown = crate::listed(&client, "tools/list", "tools").await;
     assert_eq!(shown["_meta"], json!({ "ui": { "resourceUri": "ui://chart" } }));
 }
+
+/// Which page to give.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Paging {
+    page: u32,
+    limit: Option<u32>,
+}
+
+#[tokio::test]
+async fn a_flattened_struct_does_not_describe_the_whole_input() {
+    #[tool]
+    async fn search(text: String, #[serde(flatten)] paging: Paging) -> String {
+        format!("{text} {} {:?}", paging.page, paging.limit)
+    }
+
+    let schema = listed_tool(search::tool()).await["inputSchema"].take();
+    assert_eq!((schema.get("description"), &schema["required"]), (None, &json!(["text", "page"])));
+}
+
+#[test]
+fn a_flattened_field_that_is_also_a_parameter_is_a_fault() {
+    #[tool]
+    async fn required(page: u32, #[serde(flatten)] paging: Paging) -> u32 {
+        page + paging.page
+    }
+    #[tool]
+    async fn optional(
+        #[serde(rename = "limit")] most: Option<u32>,
+        #[serde(flatten)] paging: Paging,
+    ) -> bool {
+        most == paging.limit
+    }
+    #[tool]
+    async fn two_structs(#[serde(flatten)] one: Paging, #[serde(flatten)] other: Paging) -> bool {
+        one.page == other.page
+    }
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Query {
+        page: u32,
+        #[serde(flatten)]
+        paging: Paging,
+    }
+    #[tool]
+    async fn nested(query: Query) -> u32 {
+        query.page + query.paging.page
+    }
+
+    for (tool, name) in [
+        (required::tool(), "page"),
+        (optional::tool(), "limit"),
+        (two_structs::tool(), "limit"),
+        (nested::tool(), "page"),
+    ] {
+        let error = server().tool(tool).build().unwrap_err().to_string();
+        assert!(error.contains(&format!("has `{name}` twice, once from a flattened")), "{error}");
+    }
+}
