@@ -21,6 +21,8 @@ mod oauth;
 #[cfg(target_os = "linux")]
 mod openapi;
 #[cfg(target_os = "linux")]
+mod patterns;
+#[cfg(target_os = "linux")]
 mod postgres;
 mod process;
 #[cfg(unix)]
@@ -75,6 +77,9 @@ enum Task {
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
     OpenapiServer(openapi::ServerOptions),
+    /// Compiles the patterns that Keel would send in Node, and compares their matches
+    #[cfg(target_os = "linux")]
+    Patterns(patterns::Options),
     /// Holds the PostgreSQL store to its contract, on a real server
     #[cfg(target_os = "linux")]
     Postgres,
@@ -125,6 +130,8 @@ fn main() -> ExitCode {
         Task::Openapi(options) => openapi::check(&options),
         #[cfg(target_os = "linux")]
         Task::OpenapiServer(options) => openapi::serve(&options),
+        #[cfg(target_os = "linux")]
+        Task::Patterns(options) => patterns::check(&options),
         #[cfg(target_os = "linux")]
         Task::Stress(options) => stress::check(&options),
         #[cfg(target_os = "linux")]

@@ -39,7 +39,8 @@ pub(crate) fn check(options: &Options) -> Result<()> {
 
 /// Serves a tool for each operation on stdio. One that cannot be imported is reported and left out.
 pub(crate) fn serve(options: &ServerOptions) -> Result<()> {
-    let server = Server::builder("openapi", "1.0.0").catalog(&import(&options.document)?).build()?;
+    let server =
+        Server::builder("openapi", "1.0.0").catalog(&import(&options.document)?).build()?;
     Ok(tokio::runtime::Runtime::new()?.block_on(mcp_transport_stdio::serve(server))?)
 }
 
