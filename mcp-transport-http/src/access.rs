@@ -11,6 +11,7 @@ pub(crate) struct Access {
     pub(crate) hosts: Vec<String>,
     pub(crate) any_host: bool,
     pub(crate) origins: Vec<String>,
+    pub(crate) any_origin: bool,
 }
 
 impl Access {
@@ -61,9 +62,11 @@ impl Access {
     }
 
     fn allows_origin(&self, origin: &str) -> bool {
-        self.origins
-            .iter()
-            .any(|allowed| allowed.trim_end_matches('/').eq_ignore_ascii_case(origin))
+        self.any_origin
+            || self
+                .origins
+                .iter()
+                .any(|allowed| allowed.trim_end_matches('/').eq_ignore_ascii_case(origin))
             || origin.parse::<Uri>().is_ok_and(|uri| uri.host().is_some_and(is_loopback))
     }
 }

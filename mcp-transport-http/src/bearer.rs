@@ -1,18 +1,20 @@
 //! Bearer tokens (RFC 6750): reading one from a request, and challenging for a better one.
 
-use std::{error::Error, fmt, sync::Arc};
+use std::{error::Error, fmt, panic::AssertUnwindSafe, sync::Arc};
 
 use axum::{
     http::{HeaderMap, HeaderValue, StatusCode, header},
     response::Response,
 };
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use mcp_server::Principal;
 
 use crate::response::refuse;
 
 /// Above any real token, and a bound on the work that a stranger can cause.
 const MAX_TOKEN_BYTES: usize = 16 * 1024;
+/// nginx gives all of a response's headers 4 KiB by default.
+const MAX_CHALLENGED_SCOPE_BYTES: usize = 2048;
 
 pub(crate) type Cause = Box<dyn Error + Send + Sync>;
 pub(crate) type Verdict = Result<Option<Arc<Principal>>, Cause>;
@@ -39,6 +41,7 @@ pub(crate) type Verdict = Result<Option<Arc<Principal>>, Cause>;
 pub trait Verifier: Send + Sync + 'static {
     /// The token's owner, or `None` for a 401. An error means that it cannot be told just now: the
     /// client gets 503 and keeps its token. The error is logged, so keep the token out of it.
+    /// A panic counts as such an error.
     ///
     /// It is called for every request.
     fn verify(
@@ -50,11 +53,24 @@ pub trait Verifier: Send + Sync + 'static {
 /// A verifier in a form that can stand behind a pointer, and share a cached principal.
 pub(crate) trait Check: Send + Sync {
     fn check<'a>(&'a self, token: &'a str) -> BoxFuture<'a, Verdict>;
+
+    /// The scopes that a caller holds, as its client must spell them to be granted them again.
+    fn scopes_to_ask_again(&self, principal: &Principal) -> Vec<String> {
+        principal.scopes().map(Into::into).collect()
+    }
 }
 
 impl<V: Verifier> Check for V {
     fn check<'a>(&'a self, token: &'a str) -> BoxFuture<'a, Verdict> {
-        Box::pin(async { Ok(self.verify(token).await?.map(Arc::new)) })
+        let verifying = AssertUnwindSafe(async { Ok(self.verify(token).await?.map(Arc::new)) });
+        Box::pin(verifying.catch_unwind().map(|outcome| {
+            outcome.unwrap_or_else(|panic| {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+                tracing::error!(panic = text, "the verifier panicked");
+                Err("the verifier panicked".into())
+            })
+        }))
     }
 }
 
@@ -137,13 +153,22 @@ impl Advice {
     }
 }
 
+/// RFC 6749, section 3.3. Such text is also safe in quotes.
+pub(crate) fn is_scope(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() && !"\"\\".contains(c))
+}
+
 /// Why a response asks for a token. It travels in the response's extensions.
 #[derive(Clone)]
 pub(crate) enum Challenge {
     Missing,
     Malformed,
     Invalid,
-    StepUp(Vec<String>),
+    StepUp {
+        needed: Vec<String>,
+        /// Further scopes to name, with their prefix. They come from a token, and are not checked.
+        held: Vec<String>,
+    },
 }
 
 impl Challenge {
@@ -153,9 +178,18 @@ impl Challenge {
             Self::Missing => ("", &advice.first_scopes),
             Self::Malformed => ("invalid_request", &advice.first_scopes),
             Self::Invalid => ("invalid_token", &advice.first_scopes),
-            Self::StepUp(needed) => ("insufficient_scope", needed),
+            Self::StepUp { needed, .. } => ("insufficient_scope", needed),
         };
-        let (scope, url) = (&*advice.qualified(scopes).join(" "), &*advice.metadata_url);
+        let mut scopes = advice.qualified(scopes);
+        if let Self::StepUp { held, .. } = self {
+            let mut all = scopes.clone();
+            all.extend(held.iter().filter(|it| is_scope(it) && !scopes.contains(it)).cloned());
+            if all.iter().map(|scope| scope.len() + 1).sum::<usize>() <= MAX_CHALLENGED_SCOPE_BYTES
+            {
+                scopes = all;
+            }
+        }
+        let (scope, url) = (&*scopes.join(" "), &*advice.metadata_url);
         // RFC 6750 wants at least one parameter, which the realm always is.
         let mut text = String::from(r#"Bearer realm="mcp""#);
         for (name, value) in [("error", error), ("scope", scope), ("resource_metadata", url)] {

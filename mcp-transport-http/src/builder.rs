@@ -51,6 +51,15 @@ impl Http {
         self
     }
 
+    /// Accepts requests from pages of every origin, for hosts that run in a browser.
+    ///
+    /// It needs [`verifier`](Self::verifier) or `oauth`, so that a page can do nothing without a
+    /// token. An app's own middleware does not count, since that may trust a cookie or an address.
+    pub fn allow_any_origin(mut self) -> Self {
+        self.access.any_origin = true;
+        self
+    }
+
     /// Serves this path instead of `/mcp`.
     pub fn path(mut self, path: impl AsRef<str>) -> Self {
         self.path = format!("/{}", path.as_ref().trim_matches('/'));
@@ -91,7 +100,8 @@ impl Http {
     /// # Errors
     ///
     /// If a setting is malformed, or the address cannot be bound, or is not a loopback one while no
-    /// host is allowed. Also if a definition needs scopes, and nothing here authenticates.
+    /// host is allowed. Also if a definition needs scopes or any origin is allowed, and nothing
+    /// here authenticates.
     pub async fn bind(self, address: impl ToSocketAddrs + Display) -> io::Result<Listener> {
         let bound = self.bind_until(address, CancellationToken::new()).await?;
         Ok(Listener { signalled: Some(listener::signalled()?), ..bound })
@@ -152,13 +162,20 @@ impl Http {
     ///
     /// # Errors
     ///
-    /// If a host, an origin or the path is malformed.
+    /// If a host, an origin or the path is malformed, or any origin is allowed with no token.
     pub fn router<S: Clone + Send + Sync + 'static>(self, drain: &Drain) -> io::Result<Router<S>> {
         self.check()?;
         Ok(self.routes(drain.clone()).1)
     }
 
     fn check(&self) -> io::Result<()> {
+        if self.access.any_origin && self.gate.is_none() {
+            return Err(invalid(
+                "`allow_any_origin` would let any web page call this server; authenticate with \
+                 `Http::oauth` or `Http::verifier`, or name the origins with `allow_origin`"
+                    .into(),
+            ));
+        }
         path_fault(&self.path).or_else(|| self.access.fault()).map_or(Ok(()), |it| Err(invalid(it)))
     }
 

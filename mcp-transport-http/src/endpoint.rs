@@ -8,15 +8,13 @@ use axum::{
     http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use mcp_server::{
-    Drain, Exchange, Inbound, Principal, RoutingHeaders, Server, Session, TransportContext,
-    protocol::Revision,
-};
+use mcp_server::{Drain, Exchange, Inbound, Principal, Server, TransportContext};
 
 use crate::{
     access::{self, Access},
     bearer::{Challenge, Gate},
     body::{Bodies, BodyError},
+    repeats,
     response::{self, Accepted, SESSION_ID, refuse},
     routing::Headers,
 };
@@ -32,7 +30,8 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(crate) async fn serve(&self, request: Request) -> Response {
-        let (parts, body) = request.into_parts();
+        let (mut parts, body) = request.into_parts();
+        repeats::collapse(&mut parts.headers);
         if let Err(reason) = self.access.check(&parts) {
             return refuse(StatusCode::FORBIDDEN, reason);
         }
@@ -53,11 +52,23 @@ impl Endpoint {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
         let caller = self.identify(&mut parts).await?;
-        match parts.method {
+        let is_older = caller.get::<Principal>().is_some() && !Headers::are_modern(&parts.headers);
+        let older_caller = is_older.then(|| caller.clone());
+        let mut response = match parts.method {
             Method::POST => self.post(parts, caller, body).await,
             Method::GET => Box::pin(self.get(parts, caller)).await,
             _ => Err(not_allowed()),
+        }?;
+        // A client before 2026-07-28 asks for the challenge's scopes alone, and would lose others.
+        if let Some(principal) = older_caller.as_ref().and_then(TransportContext::get::<Principal>)
+            && let Some(Challenge::StepUp { held, .. }) = response.extensions_mut().get_mut()
+        {
+            *held = match &self.gate {
+                Some(gate) => gate.check.scopes_to_ask_again(principal),
+                None => principal.scopes().map(Into::into).collect(),
+            };
         }
+        Ok(response)
     }
 
     /// Runs before the body is read, so that a stranger can make the server hold nothing.
@@ -92,7 +103,7 @@ impl Endpoint {
             return Err(refuse(StatusCode::NOT_ACCEPTABLE, reason).into());
         }
         let frame = self.bodies.read(body).await;
-        let (inbound, headers) = self.inbound(parts, caller)?;
+        let (inbound, headers) = self.inbound(parts, caller);
         let frame = match frame {
             Ok(frame) => frame,
             Err(error) => return Err(Box::pin(self.unread(error, inbound)).await),
@@ -111,7 +122,7 @@ impl Endpoint {
         if !accepted.stream {
             return Err(not_allowed());
         }
-        match self.server.listen(self.inbound(parts, caller)?.0).await {
+        match self.server.listen(self.inbound(parts, caller).0).await {
             Exchange::Nothing => Err(not_allowed()),
             Exchange::Reply(refusal) => Ok(response::single(refusal, accepted)),
             Exchange::Stream(stream) => Ok(response::events(None, stream, self.keep_alive)),
@@ -122,21 +133,17 @@ impl Endpoint {
         &self,
         parts: Parts,
         mut transport: TransportContext,
-    ) -> Result<(Inbound<'static>, Headers), Box<Response>> {
-        let headers = Headers(Arc::new(parts.headers));
-        let is_modern = headers.protocol_version() == Some(Revision::LATEST.as_str());
-        let session =
-            (!is_modern).then(|| headers.0.get(SESSION_ID)).flatten().filter(|id| !id.is_empty());
-        let session = session.map(|id| {
-            let session = id.to_str().ok().and_then(Session::from_id);
-            let reason = "This `Mcp-Session-Id` is not known here; send `initialize` without it";
-            session.ok_or_else(|| Box::new(refuse(StatusCode::NOT_FOUND, reason)))
-        });
-
-        transport.insert_shared(headers.0.clone());
+    ) -> (Inbound<'static>, Headers) {
+        let headers = Arc::new(parts.headers);
+        transport.insert_shared(headers.clone());
         transport.insert(parts.extensions);
-        let inbound = Inbound::new().transport(transport).session(session.transpose()?);
-        Ok((inbound.drain(&self.drain), headers))
+        let mut inbound = Inbound::new().transport(transport).drain(&self.drain);
+        if !Headers::are_modern(&headers)
+            && let Some(id) = headers.get(SESSION_ID).filter(|id| !id.is_empty())
+        {
+            inbound = inbound.session_id(&String::from_utf8_lossy(id.as_bytes()));
+        }
+        (inbound, Headers(headers))
     }
 
     async fn unread(&self, error: BodyError, inbound: Inbound<'_>) -> Box<Response> {

@@ -28,6 +28,7 @@ mod endpoint;
 mod listener;
 #[cfg(feature = "oauth")]
 pub mod oauth;
+mod repeats;
 mod response;
 mod routing;
 mod socket;

@@ -123,6 +123,15 @@ pub(crate) fn signalled() -> io::Result<BoxFuture<'static, ()>> {
 
 #[cfg(not(unix))]
 pub(crate) fn signalled() -> io::Result<BoxFuture<'static, ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(Box::pin(async move { _ = interrupt.recv().await }))
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+    let (mut interrupt, mut halt) = (ctrl_c()?, ctrl_break()?);
+    let (mut close, mut shutdown) = (ctrl_close()?, ctrl_shutdown()?);
+    Ok(Box::pin(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = halt.recv() => {}
+            _ = close.recv() => {}
+            _ = shutdown.recv() => {}
+        }
+    }))
 }

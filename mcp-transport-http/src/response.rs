@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use axum::{
     body::Body,
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
     response::{
         IntoResponse, Response, Sse,
         sse::{Event, KeepAlive},
@@ -18,7 +18,7 @@ use mcp_server::{
 
 use crate::bearer::Challenge;
 
-pub(crate) const SESSION_ID: &str = "mcp-session-id";
+pub(crate) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
 /// The kinds of response that a client accepts.
 #[derive(Clone, Copy)]
@@ -84,7 +84,7 @@ pub(crate) fn single(reply: Outgoing, accepted: Accepted) -> Response {
     let refusal = reply.refusal().cloned();
     let status = match refusal {
         None => StatusCode::OK,
-        Some(Refusal::UnknownMethod) => StatusCode::NOT_FOUND,
+        Some(Refusal::UnknownMethod | Refusal::UnknownSession) => StatusCode::NOT_FOUND,
         Some(Refusal::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
         Some(Refusal::Busy) => StatusCode::SERVICE_UNAVAILABLE,
         Some(Refusal::Unauthenticated) => StatusCode::UNAUTHORIZED,
@@ -103,7 +103,7 @@ pub(crate) fn single(reply: Outgoing, accepted: Accepted) -> Response {
     match refusal {
         Some(Refusal::Unauthenticated) => _ = response.extensions_mut().insert(Challenge::Invalid),
         Some(Refusal::InsufficientScope { needed, .. }) => {
-            response.extensions_mut().insert(Challenge::StepUp(needed));
+            response.extensions_mut().insert(Challenge::StepUp { needed, held: Vec::new() });
         }
         Some(Refusal::RateLimited { retry_after, .. }) => {
             response.headers_mut().insert(header::RETRY_AFTER, (retry_after.as_secs() + 1).into());

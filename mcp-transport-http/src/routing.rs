@@ -5,12 +5,14 @@ use std::{borrow::Cow, fmt::Display, sync::Arc};
 
 use axum::http::{HeaderMap, HeaderName, header::AsHeaderName};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use mcp_server::{Routing, RoutingHeaders};
+use mcp_server::{Routing, RoutingHeaders, protocol::Revision};
 use serde_json::Value;
 
-static PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
-static METHOD: HeaderName = HeaderName::from_static("mcp-method");
-static NAME: HeaderName = HeaderName::from_static("mcp-name");
+use crate::repeats::readings;
+
+pub(crate) const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub(crate) const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const NAME: HeaderName = HeaderName::from_static("mcp-name");
 /// The largest integer that JavaScript holds exactly. The specification allows none beyond it.
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
@@ -41,19 +43,27 @@ impl RoutingHeaders for Headers {
 }
 
 impl Headers {
+    /// Whether the request says that it is of 2026-07-28.
+    pub(crate) fn are_modern(headers: &HeaderMap) -> bool {
+        let named = headers.get(PROTOCOL_VERSION).map(|it| it.as_bytes().trim_ascii());
+        named == Some(Revision::LATEST.as_str().as_bytes())
+    }
+
+    /// Each line of the header must agree with the body.
     fn expect(
         &self,
         name: impl AsHeaderName + Display + Copy,
         agrees: impl Fn(&str) -> bool,
     ) -> Result<(), String> {
-        let mut values = self.0.get_all(name).iter();
-        let fault = match (values.next().map(|value| value.to_str()), values.next()) {
-            (None, _) => "is missing",
-            (_, Some(_)) => "is given more than once",
-            (Some(Err(_)), _) => "has characters that need the `=?base64?..?=` form",
-            (Some(Ok(text)), _) if agrees(text.trim_ascii()) => return Ok(()),
-            _ => "does not match the body",
-        };
+        let mut lines = self.0.get_all(name).iter().map(|line| line.to_str()).peekable();
+        let is_missing = lines.peek().is_none();
+        let fault =
+            match lines.find(|line| !line.as_ref().is_ok_and(|it| readings(it).any(&agrees))) {
+                None if is_missing => "is missing",
+                None => return Ok(()),
+                Some(Err(_)) => "has characters that need the `=?base64?..?=` form",
+                Some(Ok(_)) => "does not match the body",
+            };
         Err(format!("The header `{name}` {fault}"))
     }
 }

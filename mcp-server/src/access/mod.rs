@@ -21,7 +21,7 @@ use crate::{
     TransportContext,
     call::Call,
     catalog::{Listing, Snapshot},
-    error::panic_error,
+    error::{excerpt, panic_error},
     principal,
 };
 
@@ -29,6 +29,8 @@ use crate::{
 const UNAUTHENTICATED: i32 = 401;
 const INSUFFICIENT_SCOPE: i32 = 403;
 const RATE_LIMITED: i32 = 429;
+/// nginx gives all of a response's headers 4 KiB by default.
+const CHALLENGE_BYTES: usize = 2048;
 
 type Filter = dyn Fn(&Ctx, Entry<'_>) -> bool + Send + Sync;
 
@@ -143,6 +145,20 @@ impl<'a> Caller<'a> {
         let error = ErrorObject::new(INSUFFICIENT_SCOPE, message);
         let error = error.data(json!({ "requiredScopes": scopes }));
         Err(ToolError::refused(error, Refusal::InsufficientScope { needed: scopes.to_vec() }))
+    }
+
+    /// The same for scopes that registration has not checked. They may be made of a client's text,
+    /// and a challenge puts them in a header.
+    pub(crate) fn authorize_unchecked(&self, scopes: &[String]) -> Result<(), ToolError> {
+        let is_short = scopes.iter().map(|scope| scope.len() + 1).sum::<usize>() <= CHALLENGE_BYTES;
+        if self.holds(scopes) || is_short && scopes.iter().all(|it| scope_fault(it).is_none()) {
+            return self.authorize(scopes);
+        }
+        Err(ToolError::user(format_args!(
+            "This needs scopes that no client can ask for, since one has a space, a quote or a \
+             character outside ASCII, or they are past {CHALLENGE_BYTES} bytes: {}",
+            excerpt(&scopes.join(" "))
+        )))
     }
 
     /// Refuses a subscription that lacks scopes. A hidden URI passes, as an unknown one does.

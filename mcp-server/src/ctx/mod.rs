@@ -22,7 +22,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Outgoing, Principal, Server, State, TransportContext,
+    Outgoing, Principal, Server, State, ToolError, TransportContext,
     access::Caller,
     apps,
     call::{Call, Handler, Invocation, Lease, journal::Attempt},
@@ -133,6 +133,34 @@ impl Ctx {
     /// holds every scope.
     pub fn has_scope(&self, scope: &str) -> bool {
         self.server().0.policy.grants(self.transport(), scope)
+    }
+
+    /// Fails unless the caller holds these scopes, for a need that depends on the arguments. Passed
+    /// on with `?`, the error is the same as for a definition's own scopes: on HTTP a 403, from
+    /// which the client steps up and calls again.
+    ///
+    /// Call it first. Once progress or a question has begun the response, or the call is a task,
+    /// the client gets only the error.
+    ///
+    /// ```
+    /// # fn check(ctx: &mcp_server::Ctx, amount: u32) -> Result<(), mcp_server::ToolError> {
+    /// if amount > 1000 {
+    ///     ctx.require_scopes(["refunds:large"])?;
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn require_scopes(
+        &self,
+        scopes: impl IntoIterator<Item: Into<String>>,
+    ) -> Result<(), ToolError> {
+        // One challenge names all that the call needs.
+        let own = self.0.invocation.as_ref().map(|invocation| invocation.entry().scopes());
+        let mut needed = own.unwrap_or_default().to_vec();
+        needed.extend(scopes.into_iter().map(Into::into));
+        needed.sort_unstable();
+        needed.dedup();
+        Caller::of(&self.0.call).authorize_unchecked(&needed)
     }
 
     /// Whether the resource with this fixed URI exists for the caller, as

@@ -13,6 +13,7 @@ use crate::{Drain, Server, Session, TransportContext, connection::Link, peer::Pe
 pub struct Inbound<'a> {
     pub(crate) transport: TransportContext,
     pub(crate) session: Option<Session>,
+    pub(crate) has_unknown_session: bool,
     pub(crate) headers: Option<&'a dyn RoutingHeaders>,
     pub(crate) drain: Option<Drain>,
     pub(crate) reply_only: bool,
@@ -35,6 +36,15 @@ impl<'a> Inbound<'a> {
     /// [`Outgoing::session`](crate::Outgoing::session).
     pub fn session(mut self, session: impl Into<Option<Session>>) -> Self {
         self.session = session.into();
+        self
+    }
+
+    /// Names that handshake by its [`Session::id`]. With an id that no Keel server made, every
+    /// message is refused as [`UnknownSession`](crate::Refusal::UnknownSession), but for a new
+    /// handshake: some hosts send that with the id that they had before.
+    pub fn session_id(mut self, id: &str) -> Self {
+        self.session = Session::from_id(id);
+        self.has_unknown_session = self.session.is_none();
         self
     }
 

@@ -29,7 +29,7 @@ use dispatch::Dispatched;
 pub(crate) use dispatch::METHODS;
 pub(crate) use envelope::{Frame, Message};
 pub use inbound::Inbound;
-use mcp_protocol::{ErrorCode, ErrorObject, RequestId, Revision};
+use mcp_protocol::{ErrorCode, ErrorObject, RequestId, Revision, method};
 pub use outgoing::{Outgoing, Refusal};
 pub(crate) use reply::Encoder;
 pub use routing::{Routing, RoutingHeaders};
@@ -72,6 +72,9 @@ impl Server {
     /// and cancellations.
     pub async fn exchange(&self, frame: Bytes, inbound: Inbound<'_>) -> Exchange {
         match &mut Frame::parse(&frame, self.limits(), inbound.handshake_revision()) {
+            parsed if inbound.has_unknown_session && !is_handshake(parsed) => {
+                Exchange::Reply(unknown_session())
+            }
             Frame::Single(message) => self.serve(&frame, message, &inbound).await,
             Frame::Batch(messages) => Box::pin(self.serve_batch(&frame, messages, &inbound)).await,
         }
@@ -97,6 +100,9 @@ impl Server {
     /// It gives [`Exchange::Nothing`] if `inbound` has no session or the server has nothing that
     /// can change, and a reply if it refuses the stream.
     pub async fn listen(&self, inbound: Inbound<'_>) -> Exchange {
+        if inbound.has_unknown_session {
+            return Exchange::Reply(unknown_session());
+        }
         let Some(peer) = inbound.peer(self).filter(|_| subscription::can_change(self)) else {
             return Exchange::Nothing;
         };
@@ -169,6 +175,15 @@ impl Server {
 pub(crate) fn invalid_request(id: Option<RequestId>, message: impl Into<String>) -> Outgoing {
     Outgoing::error(id, ErrorObject::new(ErrorCode::INVALID_REQUEST, message))
         .refusing(Refusal::Invalid)
+}
+
+fn is_handshake(frame: &Frame<'_>) -> bool {
+    matches!(frame, Frame::Single(Message::Request(it)) if it.method == method::INITIALIZE)
+}
+
+fn unknown_session() -> Outgoing {
+    let advice = "This `Mcp-Session-Id` is not known here; send `initialize` for a new one";
+    invalid_request(None, advice).refusing(Refusal::UnknownSession)
 }
 
 /// What HTTP takes a request to be in when nothing names a revision. That revision had no header.

@@ -46,6 +46,9 @@ pub enum Refusal {
         /// How long until a request is allowed.
         retry_after: Duration,
     },
+    /// It came with a [session id](crate::Inbound::session_id) that no Keel server made, so its
+    /// client must make a new handshake. HTTP's 404.
+    UnknownSession,
 }
 
 impl Outgoing {

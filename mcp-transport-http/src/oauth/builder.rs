@@ -5,7 +5,10 @@ use std::{io, sync::Arc, time::Duration};
 use mcp_server::ToolError;
 use oauth2::{ClientId, ClientSecret};
 
-use super::{Cache, Inner, Jwks, Metadata, OAuth, Provider, Rules, provider::secure_url};
+use super::{
+    Cache, Inner, Introspection, Jwks, Metadata, OAuth, Provider, Rules, jwks::FETCHES,
+    provider::secure_url,
+};
 use crate::{
     bearer::{Advice, Cause},
     builder::invalid,
@@ -16,6 +19,7 @@ use crate::{
 #[must_use]
 pub struct OAuthBuilder {
     rules: Rules,
+    requires_at_jwt: bool,
     public_url: String,
     scopes: Vec<String>,
     credentials: Option<(ClientId, ClientSecret)>,
@@ -33,6 +37,7 @@ impl OAuthBuilder {
                 admits_clients: false,
                 scope_prefix: String::new(),
             },
+            requires_at_jwt: false,
             public_url,
             scopes: Vec::new(),
             credentials: None,
@@ -77,8 +82,15 @@ impl OAuthBuilder {
         self
     }
 
-    /// Sets this server's own account at the provider. Opaque tokens need it, and so do
-    /// [`OAuth::client_token`] and [`OAuth::exchange`].
+    /// Refuses a JWT unless its header has the `typ` `at+jwt`, as RFC 9068 asks. That rules out
+    /// every other kind of token that the provider signs. Set it if your provider writes that type.
+    pub fn require_at_jwt(mut self) -> Self {
+        self.requires_at_jwt = true;
+        self
+    }
+
+    /// Sets this server's own account at the provider. Introspection needs it, for an opaque token
+    /// or a JWT that cannot be judged here. So do [`OAuth::client_token`] and [`OAuth::exchange`].
     pub fn credentials(mut self, client_id: impl Into<String>, secret: impl Into<String>) -> Self {
         self.credentials =
             Some((ClientId::new(client_id.into()), ClientSecret::new(secret.into())));
@@ -106,7 +118,15 @@ impl OAuthBuilder {
     /// If a setting is malformed, or the provider cannot be reached, calls itself by another
     /// issuer, or offers no way to check a token.
     pub async fn discover(self) -> io::Result<OAuth> {
-        let Self { rules, public_url, scopes, credentials, cache_time, outage_time } = self;
+        let Self {
+            rules,
+            requires_at_jwt,
+            public_url,
+            scopes,
+            credentials,
+            cache_time,
+            outage_time,
+        } = self;
         if cache_time.is_zero() || cache_time > Duration::from_secs(24 * 60 * 60) {
             return Err(invalid("`cache_time` must be above zero, and at most a day".into()));
         }
@@ -121,7 +141,9 @@ impl OAuthBuilder {
         let provider = Provider::discover(&rules.issuer, &issuer, credentials).await;
         let provider = Arc::new(provider.map_err(failed)?);
         let jwks = Jwks::start(provider.clone(), cache_time, outage_time).await.map_err(failed)?;
-        if jwks.is_none() && !provider.can_introspect() {
+        let introspection = (provider.can_introspect())
+            .then(|| Introspection::new(provider.clone(), cache_time / FETCHES));
+        if jwks.is_none() && introspection.is_none() {
             return Err(failed(
                 "it has no signing key, and introspection needs `credentials`".into(),
             ));
@@ -130,7 +152,10 @@ impl OAuthBuilder {
         Ok(OAuth(Arc::new(Inner {
             provider,
             jwks,
+            introspection,
             rules,
+            requires_at_jwt,
+            algorithm_warned: None.into(),
             metadata,
             cache_time,
             verified,

@@ -34,6 +34,10 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         self.0.get(key).filter(Entry::is_fresh).map(|entry| entry.value)
     }
 
+    pub(super) fn insert(&self, key: K, life: Duration, value: V) {
+        self.0.insert(key, Entry { made: Instant::now(), life, value });
+    }
+
     /// The cached value, or else the one that `lookup` gives with its life. `None` is not kept, so
     /// that strangers cannot push out the entries of users.
     pub(super) async fn fill(

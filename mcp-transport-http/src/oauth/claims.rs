@@ -9,6 +9,9 @@ use serde_json::Value;
 /// How far the provider's clock may be ahead. An expiry gets no such allowance, since a client can
 /// simply refresh.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
+/// OpenID's own scopes, which are no API's and so take no prefix.
+const OPENID_SCOPES: [&str; 6] =
+    ["openid", "profile", "email", "address", "phone", "offline_access"];
 
 #[derive(Debug)]
 pub(super) struct Rules {
@@ -27,53 +30,65 @@ pub(super) enum Source {
     Introspection,
 }
 
+/// Why a token is not admitted, in words for the log.
+#[derive(Clone, Copy)]
+pub(super) enum Flaw {
+    Wrong(&'static str),
+    /// Nothing in it is wrong, but it lacks a claim. Introspection may supply that.
+    Incomplete(&'static str),
+}
+
 impl Rules {
-    /// The error is for the log.
     pub(super) fn principal(
         &self,
         mut claims: JsonObject,
         source: Source,
-    ) -> Result<Principal, &'static str> {
+    ) -> Result<Principal, Flaw> {
         claims.retain(|_, claim| !claim.is_null());
         let text = |name: &str| claims.get(name)?.as_str().filter(|text| !text.is_empty());
         let time = |name: &str| claims.get(name).map(instant).transpose();
         let (expiry, now) = (time("exp")?, SystemTime::now());
-        let is_ours = match claims.get("aud") {
-            Some(audiences) => strings(audiences)
-                .any(|named| self.audiences.iter().any(|ours| is_same_audience(named, ours))),
-            None => text("client_id").is_some_and(|id| self.clients.iter().any(|ours| ours == id)),
-        };
+        let id = |name: &str| identifier(claims.get(name)?);
+        let client = ["client_id", "azp", "appid", "cid"].into_iter().find_map(id);
+        let is_ours = claims.get("aud").map(|audiences| {
+            strings(audiences)
+                .any(|named| self.audiences.iter().any(|ours| is_same_audience(named, ours)))
+        });
         let kind = |name| text(name).map(str::to_ascii_lowercase);
         let is_access =
             |name| kind(name).is_none_or(|it| it == "bearer" || it.starts_with("access"));
         let is_other_kind = !is_access("token_use")
             || !is_access("token_type")
-            || kind("typ").is_some_and(|it| ["id", "refresh", "offline"].contains(&&*it));
-        let faults = [
-            (
-                claims.get("iss").map_or(source == Source::Jwt, |issuer| *issuer != *self.issuer),
-                "it has another issuer",
-            ),
-            (!is_ours, "it has another audience"),
-            (expiry.map_or(source == Source::Jwt, |expiry| expiry <= now), "it has no time left"),
+            || kind("typ").is_some_and(|it| ["id", "refresh", "offline"].contains(&&*it))
+            || is_id_token(&claims, client.is_some());
+        let wrong = [
+            (claims.get("iss").is_some_and(|it| *it != *self.issuer), "it has another issuer"),
+            (is_ours == Some(false), "it has another audience"),
+            (expiry.is_some_and(|expiry| expiry <= now), "it has no time left"),
             (time("nbf")?.is_some_and(|start| start > now + CLOCK_SKEW), "it is not yet valid"),
             (claims.contains_key("cnf"), "it is bound to a key, and so is no bearer token"),
             (is_other_kind, "it is no access token"),
         ];
-        if let Some((_, fault)) = faults.iter().find(|(is_so, _)| *is_so) {
-            return Err(fault);
+        let is_for_our_client = id("client_id").is_some_and(|id| self.clients.contains(&id));
+        let lacking = [
+            (source == Source::Jwt && !claims.contains_key("iss"), "it names no issuer"),
+            (source == Source::Jwt && expiry.is_none(), "it has no expiry"),
+            (is_ours.is_none() && !is_for_our_client, "it names no audience"),
+        ];
+        let first = |flaws: &[(bool, &'static str)]| flaws.iter().find(|it| it.0).map(|it| it.1);
+        if let Some(flaw) = first(&wrong).map(Flaw::Wrong).or(first(&lacking).map(Flaw::Incomplete))
+        {
+            return Err(flaw);
         }
 
-        let client = ["client_id", "azp", "appid", "cid"].into_iter().find_map(text);
-        let subject = match (claims.get("sub"), client) {
-            (Some(Value::Number(number)), _) => number.to_string(),
+        let subject = match (claims.get("sub"), &client) {
+            (Some(subject), _) => identifier(subject).ok_or(Flaw::Wrong("its subject is no id"))?,
             (None, Some(client)) if self.admits_clients && !claims.contains_key("username") => {
                 format!("client:{client}")
             }
-            _ => text("sub").ok_or("it names no subject")?.to_owned(),
+            (None, _) => return Err(Flaw::Incomplete("it names no subject")),
         };
-        let scopes = ["scope", "scp"].into_iter().filter_map(|name| claims.get(name));
-        let scopes = (scopes.flat_map(strings).flat_map(str::split_ascii_whitespace))
+        let scopes = written_scopes(&claims)
             .map(|scope| scope.strip_prefix(&self.scope_prefix).unwrap_or(scope));
         let mut principal = Principal::new(subject).with_issuer(&self.issuer).with_scopes(scopes);
         if let Some(client) = client {
@@ -84,11 +99,50 @@ impl Rules {
         }
         Ok(principal.with_claims(claims))
     }
+
+    /// Some providers repeat the prefix in a token, and then its scopes are right as they stand.
+    /// Others, as Entra does, take it off.
+    pub(super) fn scopes_to_ask_again(&self, principal: &Principal) -> Vec<String> {
+        let (claims, prefix) = (principal.claims().unwrap_or_default(), &self.scope_prefix);
+        let repeats_prefix = written_scopes(&claims).any(|scope| scope.starts_with(prefix));
+        let asked = |scope| match repeats_prefix || OPENID_SCOPES.contains(&scope) {
+            true => scope.to_owned(),
+            false => format!("{prefix}{scope}"),
+        };
+        written_scopes(&claims).map(asked).collect()
+    }
 }
 
-fn instant(seconds: &Value) -> Result<SystemTime, &'static str> {
-    let since = seconds.as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    since.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since)).ok_or("it has a bad time")
+fn written_scopes(claims: &JsonObject) -> impl Iterator<Item = &str> {
+    let lists = ["scope", "scp"].into_iter().filter_map(|name| claims.get(name));
+    lists.flat_map(strings).flat_map(str::split_ascii_whitespace)
+}
+
+/// An ID token or a logout token has a client's id as its audience, which this server's can also
+/// be. Neither has scopes. Entra, whose tokens have `tid`, names the client in every access token.
+fn is_id_token(claims: &JsonObject, names_client: bool) -> bool {
+    let has = |name| claims.contains_key(name);
+    let has_mark = ["nonce", "at_hash", "c_hash", "events"].into_iter().any(has);
+    !has("scope") && !has("scp") && (has_mark || has("tid") && !names_client)
+}
+
+/// An id that is text, or an integer that has lost no digit.
+pub(super) fn identifier(claim: &Value) -> Option<String> {
+    match claim {
+        Value::String(text) if !text.is_empty() => Some(text.clone()),
+        Value::Number(number) if number.is_u64() || number.is_i64() => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+/// A number of seconds, which may have a fraction or be in a string.
+pub(super) fn seconds(claim: &Value) -> Option<Duration> {
+    Duration::try_from_secs_f64(claim.as_f64().or_else(|| claim.as_str()?.parse().ok())?).ok()
+}
+
+fn instant(claim: &Value) -> Result<SystemTime, Flaw> {
+    let instant = seconds(claim).and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since));
+    instant.ok_or(Flaw::Wrong("it has a bad time"))
 }
 
 /// A claim that is a string or a list of them.

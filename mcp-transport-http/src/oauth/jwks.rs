@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jsonwebtoken::{
     AlgorithmFamily, DecodingKey, Header, Validation,
     crypto::aws_lc,
-    jwk::{Jwk, KeyAlgorithm, KeyOperations, PublicKeyUse},
+    jwk::{CommonParameters, Jwk, KeyAlgorithm, KeyOperations, PublicKeyUse},
 };
 use mcp_server::ToolError;
 use reqwest::Url;
@@ -21,7 +21,16 @@ use super::provider::Provider;
 use crate::bearer::Cause;
 
 /// How many fetches unknown keys can cause in one period.
-const FETCHES: u32 = 12;
+pub(super) const FETCHES: u32 = 12;
+
+/// What the provider's keys say of a JWT's signature.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Signature {
+    Valid,
+    Forged,
+    /// Its algorithm, or its key, is of a kind that cannot be checked here.
+    Unsupported,
+}
 
 pub(super) struct Jwks {
     set: watch::Receiver<KeySet>,
@@ -43,7 +52,8 @@ struct KeySet {
 struct Key {
     id: Option<String>,
     algorithm: Option<KeyAlgorithm>,
-    key: DecodingKey,
+    /// `None` if it is of an unsupported kind, such as Ed448.
+    key: Option<DecodingKey>,
 }
 
 impl Jwks {
@@ -58,7 +68,7 @@ impl Jwks {
         _ = aws_lc::DEFAULT_PROVIDER.install_default();
         let now = Instant::now();
         let keys = fetch(&provider, &url).await?;
-        if keys.is_empty() {
+        if !has_usable(&keys) {
             return Ok(None);
         }
         let (sender, set) = watch::channel(KeySet { keys, fetched: now, tried: now });
@@ -68,15 +78,15 @@ impl Jwks {
         Ok(Some(Self { set, wanted, life, _fetcher: AbortOnDropHandle::new(fetcher) }))
     }
 
-    /// Whether a key of the provider signed this JWT. An unknown key is held against it only by a
-    /// fetch that began after it came, so that a key with a new id logs nobody out.
-    pub(super) async fn has_signed(&self, token: &str) -> Result<bool, Cause> {
+    /// An unknown key is held against a JWT only by a fetch that began after the JWT came, so that
+    /// a key with a new id logs nobody out.
+    pub(super) async fn check(&self, token: &str) -> Result<Signature, Cause> {
         let came = Instant::now();
-        // `none` does not parse, and an HMAC's secret could only be a key that everyone has.
+        // An HMAC's secret could only be a key that everyone has.
         let header = jsonwebtoken::decode_header(token).ok();
         let Some(header) = header.filter(|header| header.alg.family() != AlgorithmFamily::Hmac)
         else {
-            return Ok(false);
+            return Ok(Signature::Unsupported);
         };
         let known = self.set.borrow().clone();
         if known.fetched.elapsed() < self.life
@@ -89,24 +99,30 @@ impl Jwks {
         if newer.fetched < came {
             return Err("the provider's keys cannot be fetched".into());
         }
-        Ok(newer.judge(token, &header) == Some(true))
+        Ok(newer.judge(token, &header).unwrap_or(Signature::Forged))
     }
 }
 
 impl KeySet {
     /// `None` if the token's key may be one that is missing here.
-    fn judge(&self, token: &str, header: &Header) -> Option<bool> {
+    fn judge(&self, token: &str, header: &Header) -> Option<Signature> {
         // The claims are left to `Rules`.
         let mut validation = Validation::new(header.alg);
         (validation.validate_exp, validation.validate_aud) = (false, false);
         validation.required_spec_claims.clear();
         let named = || self.keys.iter().filter(|key| header.kid.is_none() || key.id == header.kid);
         let is_signed = named().any(|Key { algorithm, key, .. }| {
-            key.family() == header.alg.family()
-                && algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
-                && jsonwebtoken::decode::<IgnoredAny>(token, key, &validation).is_ok()
+            key.as_ref().is_some_and(|key| {
+                key.family() == header.alg.family()
+                    && algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
+                    && jsonwebtoken::decode::<IgnoredAny>(token, key, &validation).is_ok()
+            })
         });
-        (is_signed || header.kid.is_some() && named().next().is_some()).then_some(is_signed)
+        if is_signed {
+            return Some(Signature::Valid);
+        }
+        let key = named().next().filter(|_| header.kid.is_some())?;
+        Some(if key.key.is_some() { Signature::Forged } else { Signature::Unsupported })
     }
 }
 
@@ -124,7 +140,7 @@ async fn keep_fresh(
         let tried = Instant::now();
         // No key at all is more likely a fault than a decision to log everyone out.
         let some =
-            |keys: Arc<[Key]>| if keys.is_empty() { Err("it has none".into()) } else { Ok(keys) };
+            |keys: Arc<[Key]>| if has_usable(&keys) { Ok(keys) } else { Err("it has none".into()) };
         match fetch(&provider, &url).await.and_then(some) {
             Ok(keys) => _ = set.send_replace(KeySet { keys, fetched: tried, tried }),
             Err(error) => {
@@ -138,19 +154,22 @@ async fn keep_fresh(
 async fn fetch(provider: &Provider, url: &Url) -> Result<Arc<[Key]>, Cause> {
     #[derive(Deserialize)]
     struct Document {
-        keys: Vec<Value>,
+        keys: Option<Vec<Value>>,
     }
     // Key by key, so that one of an unknown kind does not spoil the rest.
     let Document { keys } = provider.get(url).await?;
-    Ok(keys.into_iter().filter_map(signing_key).collect())
+    Ok(keys.into_iter().flatten().filter_map(signing_key).collect())
+}
+
+fn has_usable(keys: &[Key]) -> bool {
+    keys.iter().any(|it| it.key.is_some())
 }
 
 fn signing_key(json: Value) -> Option<Key> {
-    let jwk: Jwk = serde_json::from_value(json).ok()?;
-    let key = DecodingKey::from_jwk(&jwk).ok()?;
-    let about = jwk.common;
+    let about = CommonParameters::deserialize(&json).ok()?;
+    let key = Jwk::deserialize(&json).ok().and_then(|jwk| DecodingKey::from_jwk(&jwk).ok());
+    let key = key.filter(|key| key.family() != AlgorithmFamily::Hmac && json["crv"] != "Ed448");
     let is_for_signing = about.public_key_use.is_none_or(|it| it == PublicKeyUse::Signature)
-        && about.key_operations.is_none_or(|all| all.contains(&KeyOperations::Verify))
-        && key.family() != AlgorithmFamily::Hmac;
+        && about.key_operations.is_none_or(|all| all.contains(&KeyOperations::Verify));
     is_for_signing.then_some(Key { id: about.key_id, algorithm: about.key_algorithm, key })
 }

@@ -9,7 +9,10 @@ use reqwest::Url;
 use serde_json::json;
 
 use super::provider::secure_url;
-use crate::{bearer::Advice, builder::path_fault};
+use crate::{
+    bearer::{Advice, is_scope},
+    builder::path_fault,
+};
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
@@ -24,11 +27,9 @@ impl Metadata {
     pub(super) fn new(issuer: &str, public: String, mut advice: Advice) -> Result<Self, String> {
         let resource = secure_url(&public)?;
         let scopes = advice.qualified(&advice.first_scopes);
-        // RFC 6749, section 3.3.
-        let is_allowed = |c: char| c.is_ascii_graphic() && !"\"\\".contains(c);
         let prefix = Some(&advice.scope_prefix).filter(|prefix| !prefix.is_empty());
         let mut parts = advice.first_scopes.iter().chain(prefix);
-        if let Some(bad) = parts.find(|part| part.is_empty() || !part.chars().all(is_allowed)) {
+        if let Some(bad) = parts.find(|part| !is_scope(part)) {
             return Err(format!("`{bad}` is not a scope; write each on its own, with no quote"));
         }
         if resource.query().is_some() || resource.fragment().is_some() {

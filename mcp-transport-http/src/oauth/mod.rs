@@ -13,13 +13,17 @@
 //! # }
 //! ```
 
+mod answers;
 mod builder;
 mod cache;
 mod claims;
 mod downstream;
+mod introspection;
 mod jwks;
+mod jwt;
 mod metadata;
 mod provider;
+mod verify;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -28,15 +32,14 @@ pub use builder::OAuthBuilder;
 pub use downstream::{AccessToken, Api};
 use futures_util::future::BoxFuture;
 use mcp_server::Principal;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use self::{
-    cache::Cache,
-    claims::{Rules, Source},
-    jwks::Jwks,
-    metadata::Metadata,
+    cache::Cache, claims::Rules, introspection::Introspection, jwks::Jwks, metadata::Metadata,
     provider::Provider,
 };
-use crate::bearer::{Cause, Check, Verdict};
+use crate::bearer::{Check, Verdict};
 
 /// A discovered provider, for [`Http::oauth`](crate::Http::oauth). Clones are handles to the same
 /// one, so it can also be a server's state, for calling other APIs.
@@ -46,7 +49,12 @@ pub struct OAuth(Arc<Inner>);
 struct Inner {
     provider: Arc<Provider>,
     jwks: Option<Jwks>,
+    /// Set if the provider has the endpoint, and this server has credentials.
+    introspection: Option<Introspection>,
     rules: Rules,
+    requires_at_jwt: bool,
+    /// When the log was last told of an unsupported algorithm.
+    algorithm_warned: Mutex<Option<Instant>>,
     metadata: Metadata,
     cache_time: Duration,
     /// By the token's digest, so that a memory dump gives none away.
@@ -79,29 +87,9 @@ impl Check for OAuth {
             })),
         }
     }
-}
 
-impl Inner {
-    async fn verify(&self, token: &str) -> Result<Option<Principal>, Cause> {
-        // Base64 of `{"`, and three parts.
-        let is_jwt = token.starts_with("eyJ") && token.split('.').count() == 3;
-        let verdict = match self.jwks.as_ref().filter(|_| is_jwt) {
-            Some(jwks) => {
-                // The claims come first, so that a foreign or expired token costs no fetch of keys.
-                let claims = jsonwebtoken::dangerous::insecure_decode_claims(token);
-                match self.rules.principal(claims.unwrap_or_default(), Source::Jwt) {
-                    Ok(_) if !jwks.has_signed(token).await? => {
-                        Err("no key of the issuer signed it")
-                    }
-                    verdict => verdict,
-                }
-            }
-            None => match self.provider.introspect(token).await? {
-                Some(claims) => self.rules.principal(claims, Source::Introspection),
-                None => Err("it is no JWT, and the provider does not vouch for it"),
-            },
-        };
-        Ok(verdict.inspect_err(|reason| tracing::debug!(reason, "a token was refused")).ok())
+    fn scopes_to_ask_again(&self, principal: &Principal) -> Vec<String> {
+        self.0.rules.scopes_to_ask_again(principal)
     }
 }
 

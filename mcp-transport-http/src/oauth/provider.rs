@@ -14,14 +14,12 @@ use oauth2::{
 };
 use reqwest::{Url, redirect};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::sync::Semaphore;
 
+use super::answers::standardize;
 use crate::{access::is_loopback, bearer::Cause};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_RESPONSE_BYTES: usize = 1024 * 1024;
-/// Anyone can cause an introspection, so only this many reach the provider at once.
-const INTROSPECTIONS: usize = 32;
 
 type Client = oauth2::Client<
     BasicErrorResponse,
@@ -36,7 +34,7 @@ type Client = oauth2::Client<
     EndpointMaybeSet,
 >;
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 struct OtherClaims(JsonObject);
 
 impl ExtraTokenFields for OtherClaims {}
@@ -44,9 +42,10 @@ impl ExtraTokenFields for OtherClaims {}
 pub(super) struct Provider {
     http: reqwest::Client,
     pub(super) jwks_url: Option<Url>,
-    /// This server's own account, if it has one.
-    client: Option<Client>,
-    introspections: Semaphore,
+    /// This server's own account at each endpoint, if it has one. The two endpoints may want it
+    /// presented in different ways.
+    token_client: Option<Client>,
+    introspection_client: Option<Client>,
 }
 
 /// The provider's metadata (RFC 8414).
@@ -57,6 +56,7 @@ struct Discovered {
     token_endpoint: Option<String>,
     introspection_endpoint: Option<String>,
     token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    introspection_endpoint_auth_methods_supported: Option<Vec<String>>,
 }
 
 impl Provider {
@@ -68,28 +68,26 @@ impl Provider {
         // A redirect could take the credentials and a token elsewhere.
         let http = reqwest::Client::builder().redirect(redirect::Policy::none()).timeout(TIMEOUT);
         let http = if url.host_str().is_some_and(is_loopback) { http.no_proxy() } else { http };
-        let introspections = Semaphore::new(INTROSPECTIONS);
+        let (jwks_url, token_client, introspection_client) = Default::default();
         let mut provider =
-            Self { http: http.build()?, jwks_url: None, client: None, introspections };
+            Self { http: http.build()?, jwks_url, token_client, introspection_client };
 
         let found = provider.metadata(issuer, url).await?;
         let endpoint = |url: Option<String>| url.as_deref().map(secure_url).transpose();
         provider.jwks_url = endpoint(found.jwks_uri)?;
         let Some((id, secret)) = credentials else { return Ok(provider) };
-        let methods = found.token_endpoint_auth_methods_supported;
-        let takes_basic =
-            methods.is_none_or(|all| all.iter().any(|it| it == "client_secret_basic"));
-        let introspection = endpoint(found.introspection_endpoint)?.map(IntrospectionUrl::from_url);
-        provider.client = Some(
-            (oauth2::Client::new(id).set_client_secret(secret))
-                .set_auth_type(if takes_basic {
-                    AuthType::BasicAuth
-                } else {
-                    AuthType::RequestBody
-                })
-                .set_introspection_url_option(introspection)
-                .set_token_uri_option(endpoint(found.token_endpoint)?.map(TokenUrl::from_url)),
-        );
+        let client = (oauth2::Client::new(id).set_client_secret(secret))
+            .set_introspection_url_option(
+                endpoint(found.introspection_endpoint)?.map(IntrospectionUrl::from_url),
+            )
+            .set_token_uri_option(endpoint(found.token_endpoint)?.map(TokenUrl::from_url));
+        let token_methods = found.token_endpoint_auth_methods_supported.as_deref();
+        // Few providers list the introspection endpoint's own.
+        let methods = found.introspection_endpoint_auth_methods_supported.as_deref();
+        provider.introspection_client = Some(client.clone())
+            .filter(|client| client.introspection_url().is_some())
+            .map(|client| client.set_auth_type(auth_type(methods.or(token_methods))));
+        provider.token_client = Some(client.set_auth_type(auth_type(token_methods)));
         Ok(provider)
     }
 
@@ -123,17 +121,14 @@ impl Provider {
     }
 
     pub(super) fn can_introspect(&self) -> bool {
-        self.client.as_ref().is_some_and(|client| client.introspection_url().is_some())
+        self.introspection_client.is_some()
     }
 
     /// The claims of a token that the provider calls active (RFC 7662).
     pub(super) async fn introspect(&self, token: &str) -> Result<Option<JsonObject>, Cause> {
         let secret = AccessToken::new(token.to_owned());
-        let Some(Ok(request)) = self.client.as_ref().map(|client| client.introspect(&secret))
-        else {
-            return Ok(None);
-        };
-        let _turn = self.introspections.acquire().await?;
+        let Some(client) = &self.introspection_client else { return Ok(None) };
+        let request = client.introspect(&secret)?;
         let send = Adapter(self.http.clone(), "");
         let request = request.set_token_type_hint("access_token");
         let response = request.request_async(&send).await.map_err(refusal)?;
@@ -149,7 +144,7 @@ impl Provider {
         grant_type: &'static str,
         parameters: Vec<(&str, &str)>,
     ) -> Result<BasicTokenResponse, Cause> {
-        let client = self.client.as_ref().ok_or("`OAuthBuilder::credentials` is not set")?;
+        let client = self.token_client.as_ref().ok_or("`OAuthBuilder::credentials` is not set")?;
         let request = (parameters.into_iter())
             .fold(client.exchange_client_credentials()?, |it, (k, v)| it.add_extra_param(k, v));
         request.request_async(&Adapter(self.http.clone(), grant_type)).await.map_err(refusal)
@@ -168,7 +163,7 @@ impl<'c> AsyncHttpClient<'c> for Adapter {
         if let Some(rest) = request.body().strip_prefix(b"grant_type=client_credentials") {
             *request.body_mut() = [b"grant_type=", self.1.as_bytes(), rest].concat();
         }
-        Box::pin(async { Ok(send(&self.0, request).await?.map(move_scope_list)) })
+        Box::pin(async { Ok(send(&self.0, request).await?.map(standardize)) })
     }
 }
 
@@ -186,12 +181,10 @@ async fn send(http: &reqwest::Client, request: HttpRequest) -> io::Result<HttpRe
     Ok(whole)
 }
 
-/// oauth2 reads `scope` only as a string, so a list goes under the claim's other name.
-fn move_scope_list(body: Vec<u8>) -> Vec<u8> {
-    let mut claims: JsonObject = serde_json::from_slice(&body).unwrap_or_default();
-    let Some(list) = claims.remove("scope").filter(|scope| scope.is_array()) else { return body };
-    claims.insert("scp".into(), list);
-    serde_json::Value::Object(claims).to_string().into_bytes()
+/// How to present a secret to an endpoint that lists these methods.
+fn auth_type(methods: Option<&[String]>) -> AuthType {
+    let takes_basic = methods.is_none_or(|all| all.iter().any(|it| it == "client_secret_basic"));
+    if takes_basic { AuthType::BasicAuth } else { AuthType::RequestBody }
 }
 
 /// Keeps out the text of the provider's response, which could hold a token.

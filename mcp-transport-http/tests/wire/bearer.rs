@@ -9,14 +9,16 @@ use serde_json::json;
 
 use crate::{
     client::{Client, OLDER, assert_has, text},
-    site::Site,
+    oauth::Log,
+    site::{Site, Text},
 };
 
-/// Takes `key-NAME`, and cannot tell for `down`.
+/// Takes `key-NAME`, cannot tell for `down`, and panics for `panic`.
 struct Keys;
 
 impl Verifier for Keys {
     async fn verify(&self, token: &str) -> Result<Option<Principal>, Box<dyn Error + Send + Sync>> {
+        assert_ne!(token, "panic", "this panic is part of the test");
         if token == "down" {
             return Err("the database is down".into());
         }
@@ -58,6 +60,8 @@ async fn only_a_known_key_in_the_header_gets_in() {
         (holding(&site, "down").echo(), 503, ""),
         (site.echo().with("authorization", "bearer  key-ada"), 200, ""),
         (site.bare(Method::OPTIONS), 204, ""),
+        (ada.echo().and("authorization", "Bearer key-ada"), 200, ""),
+        (holding(&site, "key-ada, Bearer key-ada").call("whoami", json!({})), 200, ""),
         (
             ada.echo().and("authorization", "Bearer key-bob"),
             400,
@@ -73,12 +77,59 @@ async fn only_a_known_key_in_the_header_gets_in() {
 }
 
 #[tokio::test]
+async fn a_verifier_that_panics_is_one_that_cannot_tell() {
+    let ((log, _logging), site) = (Log::start(tracing::Level::ERROR), site().await);
+    holding(&site, "panic").echo().refused(503, -32603, "cannot be checked").await;
+    assert_has(&log.text(), "this panic is part of the test");
+    assert_eq!(holding(&site, "key-ada").echo().text().await, "hello");
+}
+
+#[tokio::test]
 async fn a_shortfall_names_every_scope_in_both_eras() {
     let site = site().await;
     for client in holding(&site, "key-ada").in_both_eras().await {
         let response = client.call("write", json!({})).send().await;
         let challenge = r#"Bearer realm="mcp", error="insufficient_scope", scope="read write""#;
         assert_eq!((response.status, response.header("www-authenticate")), (403, challenge));
+    }
+}
+
+#[tokio::test]
+async fn a_handler_can_require_scopes_by_its_arguments() {
+    let open = |ctx: Ctx, Text { text }| async move { ctx.require_scopes([text]).map(|()| "open") };
+    let tool = |builder: ServerBuilder| builder.tool(Tool::new("open", open).scopes(["read"]));
+    let site = Site::new(tool, |http| http.verifier(Keys)).await;
+    for client in holding(&site, "key-ada").in_both_eras().await {
+        let call = |scope: &str| client.call("open", json!({ "text": scope }));
+        assert_eq!(call("read").text().await, "open");
+        let response = call("vault").send().await;
+        let challenge = r#"Bearer realm="mcp", error="insufficient_scope", scope="read vault""#;
+        assert_eq!((response.status, response.header("www-authenticate")), (403, challenge));
+        for unfit in ["a\", error=\"b", "a\r\nb", "a b", "", &"a".repeat(3000)] {
+            assert_has(&call(unfit).text().await, "no client can ask for");
+        }
+    }
+}
+
+#[tokio::test]
+async fn any_origin_may_call_only_a_server_that_needs_a_token() {
+    let site = Site::with_http(|http| http.allow_any_origin().verifier(Keys)).await;
+    for origin in ["https://any.example", "null"] {
+        let page = site.client().with("origin", origin);
+        let preflight = page.bare(Method::OPTIONS).with("access-control-request-method", "POST");
+        for (request, status) in
+            [(preflight, 204), (page.echo(), 401), (holding(&page, "key-ada").echo(), 200)]
+        {
+            let response = request.send().await;
+            assert_eq!(response.header("access-control-allow-origin"), origin);
+            assert_eq!(response.header("access-control-allow-credentials"), "");
+            assert_eq!(response.status, status);
+        }
+    }
+    let open = || Http::new(Server::builder("test", "1.0.0").build().unwrap()).allow_any_origin();
+    let nested = open().router::<()>(&mcp_server::Drain::new(Default::default()));
+    for error in [open().bind("127.0.0.1:0").await.unwrap_err(), nested.unwrap_err()] {
+        assert_has(&error.to_string(), "would let any web page call");
     }
 }
 

@@ -10,6 +10,7 @@ mod nesting;
 mod oauth;
 mod older;
 mod provider;
+mod providers;
 mod responses;
 mod routing;
 mod shutdown;

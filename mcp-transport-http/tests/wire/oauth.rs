@@ -27,7 +27,7 @@ const METADATA: &str =
     r#"resource_metadata="https://mcp.example.com/.well-known/oauth-protected-resource/mcp""#;
 const BRIEF: Duration = Duration::from_millis(120);
 
-async fn serve(oauth: OAuthBuilder) -> Site {
+pub(crate) async fn serve(oauth: OAuthBuilder) -> Site {
     let oauth = oauth.discover().await.unwrap();
     let tools = |builder: ServerBuilder| {
         let token = |ctx: Ctx, Text { text }: Text| async move {
@@ -50,7 +50,7 @@ async fn serve(oauth: OAuthBuilder) -> Site {
     Site::new(tools, |http| http.oauth(&oauth)).await
 }
 
-async fn status(site: &Site, token: &str) -> u16 {
+pub(crate) async fn status(site: &Site, token: &str) -> u16 {
     holding(site, token).echo().send().await.status
 }
 
@@ -323,7 +323,23 @@ async fn other_apis_get_tokens_of_their_own_which_are_reused() {
 }
 
 #[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
+pub(crate) struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl Log {
+    /// Collects what this thread logs, until the second value is dropped.
+    pub(crate) fn start(level: tracing::Level) -> (Self, impl Sized) {
+        // With only one subscriber, tracing would let another test's thread decide that nobody
+        // listens.
+        let second = tracing::Dispatch::new(tracing_subscriber::registry());
+        let log = Self::default();
+        let (logger, writer) = (tracing_subscriber::fmt().with_max_level(level), log.clone());
+        (log, (logger.with_writer(move || writer.clone()).finish().set_default(), second))
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8(self.0.lock().unwrap().clone()).unwrap()
+    }
+}
 
 impl io::Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -337,12 +353,7 @@ impl io::Write for Log {
 
 #[tokio::test]
 async fn no_token_or_secret_shows_in_a_log_or_a_principal() {
-    // With only one subscriber, tracing would let another test's thread decide that nobody listens.
-    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
-    let (log, provider) = (Log::default(), Provider::start().await);
-    let writer = log.clone();
-    let logger = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-    let _logging = logger.with_writer(move || writer.clone()).finish().set_default();
+    let ((log, _logging), provider) = (Log::start(tracing::Level::TRACE), Provider::start().await);
     let mut shown = format!("{:?}", provider.oauth());
     let site = serve(provider.oauth()).await;
     let tokens =
@@ -357,7 +368,7 @@ async fn no_token_or_secret_shows_in_a_log_or_a_principal() {
                 &holding(&site, token).call(tool, arguments).send().await.last().await.to_string();
         }
     }
-    shown += str::from_utf8(&log.0.lock().unwrap()).unwrap();
+    shown += &log.text();
     assert_has(&shown, "the provider answered invalid_grant");
     assert_has(&shown, "it has another audience");
     assert!(

@@ -4,7 +4,7 @@ use mcp_server::{ContentBlock, Ctx, Tool, protocol::LoggingLevel, store::MemoryS
 use serde_json::json;
 
 use crate::{
-    client::{OLDER, SESSION, VERSION, assert_has, text},
+    client::{MODERN, OLDER, SESSION, VERSION, assert_has, text},
     site::Site,
 };
 
@@ -72,8 +72,27 @@ async fn a_session_from_other_software_is_told_to_start_over_and_can() {
     let client = site.handshake(OLDER).await.with(SESSION, "0b9f6c1e-other");
     client.echo().refused(404, -32600, "initialize").await;
     client.listen().refused(404, -32600, "initialize").await;
-    let client = client.without(SESSION).handshake(OLDER).await;
-    assert_eq!(client.echo().text().await, "hello");
+    client
+        .post(json!([client.message(1, "ping", json!({}))]))
+        .refused(404, -32600, "initialize")
+        .await;
+    // Some hosts never drop an id that they have kept.
+    for client in [client.clone(), client.without(SESSION)] {
+        let client = client.handshake(OLDER).await;
+        assert_eq!(client.call("client", json!({})).text().await, "tester in 2025-11-25");
+    }
+}
+
+#[tokio::test]
+async fn a_handshake_is_served_whatever_revision_its_header_names() {
+    let site = Site::start().await;
+    for named in [MODERN, "2099-01-01", "2025-06-18"] {
+        let params = json!({ "protocolVersion": MODERN, "capabilities": {} });
+        let handshake = site.client().without(VERSION).request("initialize", params);
+        let mut response = handshake.with(VERSION, named).with(SESSION, "other").send().await;
+        let client = site.follow(&mut response).await.0;
+        assert_eq!(client.call("client", json!({})).text().await, "nobody in 2025-11-25");
+    }
 }
 
 #[tokio::test]

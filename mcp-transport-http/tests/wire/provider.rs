@@ -36,7 +36,12 @@ impl Key {
     }
 
     pub(crate) fn sign(&self, claims: &Value) -> String {
-        let header = Header { kid: self.id.clone(), ..Header::new(Algorithm::ES256) };
+        self.sign_as(Some("JWT"), claims)
+    }
+
+    pub(crate) fn sign_as(&self, kind: Option<&str>, claims: &Value) -> String {
+        let (kid, typ) = (self.id.clone(), kind.map(Into::into));
+        let header = Header { kid, typ, ..Header::new(Algorithm::ES256) };
         jsonwebtoken::encode(&header, claims, &self.secret).unwrap()
     }
 }
@@ -46,6 +51,8 @@ pub(crate) struct State {
     pub(crate) is_down: bool,
     pub(crate) metadata: Value,
     pub(crate) keys: Vec<Value>,
+    /// What is served in place of a list of `keys`.
+    pub(crate) key_set: Option<Value>,
     pub(crate) opaque: HashMap<String, Value>,
     /// What the token endpoint gives in place of a new token.
     pub(crate) grant: Option<(StatusCode, Value)>,
@@ -110,11 +117,16 @@ impl Provider {
     }
 
     pub(crate) fn opaque(&self, changes: Value) -> String {
-        let (mut claims, mut state) = (self.claims(changes), self.state());
-        let token = format!("opaque-{}", state.opaque.len());
-        (claims["active"], claims["jti"]) = (true.into(), json!(token));
-        state.opaque.insert(token.clone(), claims);
+        let token = format!("opaque-{}", self.state().opaque.len());
+        self.vouch_for(&token, changes);
         token
+    }
+
+    /// Makes introspection give good claims with these changes.
+    pub(crate) fn vouch_for(&self, token: &str, changes: Value) {
+        let mut claims = self.claims(changes);
+        (claims["active"], claims["jti"]) = (true.into(), json!(token));
+        self.state().opaque.insert(token.into(), claims);
     }
 }
 
@@ -123,13 +135,18 @@ impl State {
         let form: HashMap<_, _> =
             url::form_urlencoded::parse(body.as_bytes()).into_owned().collect();
         self.seen.push((path.into(), form.clone()));
-        // `server:hush`
-        let is_known =
-            headers.get(header::AUTHORIZATION).is_some_and(|it| it == "Basic c2VydmVyOmh1c2g=");
+        let endpoint = if path == "/realm/token" { "token" } else { "introspection" };
+        let method = &self.metadata[format!("{endpoint}_endpoint_auth_methods_supported")][0];
+        let is_known = if method == "client_secret_post" {
+            form.get("client_secret").is_some_and(|it| it == "hush")
+        } else {
+            // `server:hush`
+            headers.get(header::AUTHORIZATION).is_some_and(|it| it == "Basic c2VydmVyOmh1c2g=")
+        };
         let found = match path {
             _ if self.is_down => return (StatusCode::BAD_GATEWAY, Value::Null),
             "/realm/.well-known/openid-configuration" => self.metadata.clone(),
-            "/realm/keys" => json!({ "keys": self.keys }),
+            "/realm/keys" => self.key_set.clone().unwrap_or(json!({ "keys": self.keys })),
             _ if !is_known => {
                 return (StatusCode::UNAUTHORIZED, json!({ "error": "invalid_client" }));
             }

@@ -5,7 +5,7 @@ use mcp_server::{Prompt, ResourceTemplate, Tool};
 use serde_json::{Value, json};
 
 use crate::{
-    client::{META_CAPABILITIES, META_VERSION, MODERN, OLDER, VERSION},
+    client::{META_CAPABILITIES, META_VERSION, MODERN, OLDER, SESSION, VERSION},
     site::{Site, Text},
 };
 
@@ -32,7 +32,7 @@ fn encoded(text: &str) -> String {
 }
 
 #[tokio::test]
-async fn each_standard_header_must_come_once_and_match_the_body() {
+async fn each_standard_header_must_match_the_body() {
     let site = start().await;
     let requests = [
         ("tools/call", json!({ "name": "client" }), "client"),
@@ -45,7 +45,8 @@ async fn each_standard_header_must_come_once_and_match_the_body() {
         for (header, right) in [(VERSION, MODERN), ("mcp-method", method), ("mcp-name", name)] {
             let wrong = [
                 request().without(header),
-                request().and(header, right),
+                request().and(header, "other"),
+                request().with(header, &format!("{right}, other")),
                 request().with(header, &format!("{right}x")),
                 request().with(header, "é"),
             ];
@@ -56,6 +57,32 @@ async fn each_standard_header_must_come_once_and_match_the_body() {
         request().with("mcp-method", &method.to_uppercase()).refused(400, -32020, "").await;
         request().with(VERSION, OLDER).refused(400, -32020, VERSION).await;
     }
+}
+
+#[tokio::test]
+async fn a_header_that_is_repeated_with_one_value_is_that_value() {
+    let site = start().await;
+    for client in site.in_both_eras().await {
+        let request = || {
+            let request = client.call("routed", json!({ "region": "eu, us" }));
+            request.with("mcp-param-region", "eu, us").with("origin", "http://localhost")
+        };
+        let headers = request().inner.headers().clone();
+        let names = [VERSION, SESSION, "mcp-method", "mcp-name", "mcp-param-region", "origin"];
+        for name in names.into_iter().chain(["content-type"]) {
+            let Some(value) = headers.get(name).map(|it| it.to_str().unwrap()) else { continue };
+            for repeated in [
+                request().and(name, value),
+                request().with(name, &format!("{value}, {value}")),
+                request().with(name, &format!("{value},{value} ,\t{value}")).and(name, value),
+            ] {
+                assert_eq!(repeated.text().await, "served", "{name}");
+            }
+        }
+    }
+    let twice = || site.call("routed", json!({ "region": "eu, eu" }));
+    assert_eq!(twice().with("mcp-param-region", "eu, eu").text().await, "served");
+    twice().with("mcp-param-region", "eu").refused(400, -32020, "does not match").await;
 }
 
 #[tokio::test]

@@ -1,0 +1,57 @@
+//! Headers that come more than once with one value.
+//!
+//! A host and its HTTP library may each set a header, and `fetch` or a proxy then joins the two
+//! with a comma.
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+
+use crate::{
+    response::SESSION_ID,
+    routing::{METHOD, PROTOCOL_VERSION},
+};
+
+/// The most copies of a value that are looked for in one line.
+const MAX_COPIES: usize = 8;
+
+/// Leaves one copy of each header that is read here, and whose value cannot itself be a repetition.
+/// A header with differing values stays as it is.
+pub(crate) fn collapse(headers: &mut HeaderMap) {
+    static NAMES: [HeaderName; 6] = [
+        PROTOCOL_VERSION,
+        METHOD,
+        SESSION_ID,
+        header::AUTHORIZATION,
+        header::CONTENT_TYPE,
+        header::ORIGIN,
+    ];
+    for name in &NAMES {
+        if let Some(value) = only_value(headers, name) {
+            headers.insert(name, value);
+        }
+    }
+}
+
+/// `None` unless the header is repeated, and always with the same value.
+fn only_value(headers: &HeaderMap, name: &HeaderName) -> Option<HeaderValue> {
+    let mut lines = headers.get_all(name).iter().peekable();
+    let first = lines.next()?;
+    if lines.peek().is_none() && !first.as_bytes().contains(&b',') {
+        return None;
+    }
+    let shortest = |line| readings(HeaderValue::to_str(line).ok()?).last();
+    let value = shortest(first)?;
+    lines.all(|line| shortest(line) == Some(value)).then(|| value.parse().ok())?
+}
+
+/// What a line can mean: itself, and then each shorter value of which it is several copies.
+pub(crate) fn readings(line: &str) -> impl Iterator<Item = &str> {
+    let line = line.trim_ascii();
+    let repeated = (2..=MAX_COPIES).filter_map(move |copies| {
+        let pieces = line.split(',').map(str::trim_ascii);
+        let count = Some(pieces.clone().count()).filter(|count| count.is_multiple_of(copies))?;
+        let (end, _) = line.match_indices(',').nth(count / copies - 1)?;
+        let repeats = pieces.clone().zip(pieces.skip(count / copies)).all(|(a, b)| a == b);
+        repeats.then(|| line[..end].trim_ascii())
+    });
+    std::iter::once(line).chain(repeated)
+}
