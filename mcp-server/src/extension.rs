@@ -10,6 +10,7 @@ use crate::{
     access::scope_fault,
     catalog::Snapshot,
     definition::sealed::Common,
+    error::warn,
     state::{States, sealed::Needs},
 };
 
@@ -44,6 +45,7 @@ pub struct Extension {
     settings: JsonObject,
     methods: Vec<Method>,
     checks: Vec<Box<Check>>,
+    warnings: Vec<String>,
     pub(crate) setup: Vec<Setup>,
 }
 
@@ -51,7 +53,8 @@ impl Extension {
     /// An extension whose name has a vendor's prefix, as in `com.example/units`.
     pub fn new(name: impl Into<String>) -> Self {
         let (name, settings) = (name.into(), JsonObject::new());
-        Self { name, settings, methods: Vec::new(), checks: Vec::new(), setup: Vec::new() }
+        let (methods, checks, warnings, setup) = Default::default();
+        Self { name, settings, methods, checks, warnings, setup }
     }
 
     /// Sets a member of the settings that the server declares with it.
@@ -86,6 +89,13 @@ impl Extension {
         self.checks.push(Box::new(check));
         self
     }
+
+    /// Tells the server's author of a mistake that does not fail the build. It is logged at the
+    /// build, or written to standard error if nothing collects the log.
+    pub fn warning(mut self, message: impl Into<String>) -> Self {
+        self.warnings.push(message.into());
+        self
+    }
 }
 
 impl fmt::Debug for Extension {
@@ -106,7 +116,8 @@ pub(crate) struct Extensions {
 impl Extensions {
     pub(crate) fn new(all: Vec<Extension>, states: &States, faults: &mut Vec<Fault>) -> Self {
         let mut this = Self::default();
-        for Extension { name, settings, methods, checks, .. } in all {
+        for Extension { name, settings, methods, checks, warnings, .. } in all {
+            warnings.iter().for_each(|message| warn(format_args!("extension `{name}`: {message}")));
             let fault = |message| Fault::new("extension", &name, message);
             let is_new = this.declared.insert(name.clone(), settings.into()).is_none();
             if !is_new || name == TASKS_EXTENSION {

@@ -18,8 +18,27 @@ pub(super) fn clean(text: &str) -> String {
     lines.collect()
 }
 
-/// The front matter of a clean file, in a folder of this name.
-pub(super) fn parse(text: &str, folder: &str) -> Result<Value, String> {
+/// The front matter of a clean file, in a folder of this name, or else all that is wrong with it.
+pub(super) fn parse(text: &str, folder: &str) -> Result<Value, Vec<String>> {
+    let fields = read(text).map_err(|problem| vec![problem])?;
+    let text = |key: &str, limit: usize| {
+        let rule = format!("its `{key}` must be text of 1 to {limit} characters");
+        let text = fields[key].as_str().ok_or_else(|| rule.clone())?;
+        match if text.trim().is_empty() { 0 } else { text.chars().count() } {
+            count if (1..=limit).contains(&count) => Ok(text),
+            count => Err(format!("{rule}, and has {count}")),
+        }
+    };
+    let problems = [
+        text("name", 64).and_then(|name| check_name(name, folder)).err(),
+        text("description", 1024).err(),
+        fields.get("compatibility").and_then(|_| text("compatibility", 500).err()),
+    ];
+    let problems: Vec<_> = problems.into_iter().flatten().collect();
+    if problems.is_empty() { Ok(fields) } else { Err(problems) }
+}
+
+fn read(text: &str) -> Result<Value, String> {
     let is_fence = |line: &str| line.trim_end() == "---";
     let mut lines = text.split_inclusive('\n');
     if !lines.next().is_some_and(is_fence) {
@@ -28,21 +47,17 @@ pub(super) fn parse(text: &str, folder: &str) -> Result<Value, String> {
     let count = lines.clone().position(is_fence).ok_or("its front matter has no closing `---`")?;
     // The blank line stands for the fence, so that an error has the file's line number.
     let yaml: String = ["\n"].into_iter().chain(lines.take(count)).collect();
-    let fields = load(&yaml).map_err(|problem| {
+    load(&yaml).map_err(|problem| {
         let hint = if problem.contains("mapping values") {
             "; put text that has `: ` in quotes"
         } else {
             ""
         };
         format!("its front matter is broken: {problem}{hint}")
-    })?;
+    })
+}
 
-    let text = |key: &str, limit: usize| {
-        let fits = |text: &&str| !text.trim().is_empty() && text.chars().count() <= limit;
-        let text = fields[key].as_str().filter(fits);
-        text.ok_or_else(|| format!("its `{key}` must be text of 1 to {limit} characters"))
-    };
-    let name = text("name", 64)?;
+fn check_name(name: &str, folder: &str) -> Result<(), String> {
     let is_word = |word: &str| {
         !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
     };
@@ -53,11 +68,7 @@ pub(super) fn parse(text: &str, folder: &str) -> Result<Value, String> {
     if name != folder {
         return Err(format!("its name is `{name}`, but its folder's is `{folder}`; rename one"));
     }
-    text("description", 1024)?;
-    if fields.get("compatibility").is_some() {
-        text("compatibility", 500)?;
-    }
-    Ok(fields)
+    Ok(())
 }
 
 fn load(yaml: &str) -> Result<Value, String> {

@@ -9,14 +9,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod error;
 mod folder;
 mod front_matter;
 mod serve;
 mod skill;
 
-use std::{fmt, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
-use skill::{Source, Tree};
+pub use error::SkillError;
+use skill::{NO_SKILL, Source, Tree};
 
 use crate::{CacheHint, Extension};
 
@@ -33,6 +35,8 @@ pub struct Skills {
     tree: Tree,
     scopes: Vec<String>,
     cache: CacheHint,
+    /// The faults of the skills that were left out.
+    skipped: Vec<String>,
 }
 
 impl Skills {
@@ -44,10 +48,26 @@ impl Skills {
     /// # Errors
     ///
     /// If there is no skill, a symbolic link leads out of the folder, or a skill cannot be read, is
-    /// malformed, or is past the specification's limits of 512 files and 16 MiB.
+    /// malformed, or is past the specification's limits of 512 files and 16 MiB. The error lists
+    /// all such faults.
     pub fn from_folder(folder: impl AsRef<Path>) -> Result<Self, SkillError> {
-        let folder = folder.as_ref();
-        Tree::load(folder::list(folder)?, &folder.display()).map(Self::of)
+        let (tree, faults) = folder::load(folder.as_ref())?;
+        SkillError::check(faults).map(|()| Self::of(tree))
+    }
+
+    /// Like [`from_folder`](Self::from_folder), but leaves out each skill that has a fault, with a
+    /// warning when the server is built. It suits a folder that other people fill.
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be read, or no skill is left.
+    pub fn from_folder_skipping_faulty(folder: impl AsRef<Path>) -> Result<Self, SkillError> {
+        let (tree, faults) = folder::load(folder.as_ref())?;
+        match SkillError::check(faults) {
+            Ok(()) => Ok(Self::of(tree)),
+            Err(error) if tree.skills.is_empty() => Err(error),
+            Err(error) => Ok(Self { skipped: error.faults().to_vec(), ..Self::of(tree) }),
+        }
     }
 
     /// The skills made of these files, which may come from `include_bytes!`. A path is relative,
@@ -61,11 +81,21 @@ impl Skills {
         files: impl IntoIterator<Item = (impl Into<String>, impl Into<Vec<u8>>)>,
     ) -> Result<Self, SkillError> {
         let files = files.into_iter().map(|(path, data)| (path.into(), Source::Bytes(data.into())));
-        Tree::load(files.collect(), &"the files given").map(Self::of)
+        let (tree, faults) = Tree::load(files.collect());
+        SkillError::check(faults)?;
+        if tree.skills.is_empty() {
+            return Err(SkillError::new("the files given", NO_SKILL));
+        }
+        Ok(Self::of(tree))
     }
 
     fn of(tree: Tree) -> Self {
-        Self { tree, scopes: Vec::new(), cache: CacheHint::private(Duration::ZERO) }
+        Self {
+            tree,
+            scopes: Vec::new(),
+            cache: CacheHint::private(Duration::ZERO),
+            skipped: Vec::new(),
+        }
     }
 
     /// Adds the skills of `other`. All of them then need the scopes of both, and have this one's
@@ -76,6 +106,7 @@ impl Skills {
     /// If a skill of one is also in the other, or inside one of its skills.
     pub fn and(mut self, other: Self) -> Result<Self, SkillError> {
         self.tree.join(other.tree)?;
+        self.skipped.extend(other.skipped);
         Ok(self.scopes(other.scopes))
     }
 
@@ -93,32 +124,8 @@ impl Skills {
 }
 
 impl From<Skills> for Extension {
-    fn from(Skills { tree, scopes, cache }: Skills) -> Self {
-        serve::extension(tree, scopes, cache)
+    fn from(Skills { tree, scopes, cache, skipped }: Skills) -> Self {
+        let warnings = skipped.iter().map(|fault| format!("a skill is left out: {fault}"));
+        warnings.fold(serve::extension(tree, scopes, cache), Extension::warning)
     }
 }
-
-/// Why skills could not be loaded. It names the file.
-#[derive(Clone, PartialEq, Eq)]
-pub struct SkillError(String);
-
-impl SkillError {
-    fn new(place: impl fmt::Display, problem: impl fmt::Display) -> Self {
-        Self(format!("{place}: {problem}"))
-    }
-}
-
-impl fmt::Display for SkillError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-/// The same as `Display`, because this is what `main` prints when it returns the error.
-impl fmt::Debug for SkillError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for SkillError {}

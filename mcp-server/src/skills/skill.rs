@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 use super::{SkillError, front_matter};
 
 pub(super) const MANIFEST: &str = "SKILL.md";
+pub(super) const NO_SKILL: &str = "no folder there has a `SKILL.md`";
 /// The most of a skill that every host must accept.
 const MAX_FILES: usize = 512;
 const MAX_BYTES: usize = 16 * 1024 * 1024;
@@ -24,6 +25,8 @@ pub(super) enum Source {
     Bytes(Vec<u8>),
     File(PathBuf),
     Folder,
+    /// It cannot be served.
+    Faulty(SkillError),
 }
 
 #[derive(Debug, Default)]
@@ -41,41 +44,35 @@ pub(super) struct File {
 }
 
 impl Tree {
-    pub(super) fn load(
-        sources: Vec<(String, Source)>,
-        origin: &dyn Display,
-    ) -> Result<Self, SkillError> {
-        let mut listed = BTreeMap::new();
+    /// The skills that have no fault, and all the faults.
+    pub(super) fn load(sources: Vec<(String, Source)>) -> (Self, Vec<SkillError>) {
+        let (mut listed, mut faults) = (BTreeMap::new(), Vec::new());
         for (path, source) in sources {
             if path.split('/').any(|part| ["", ".", ".."].contains(&part)) || path == MANIFEST {
                 let form = "a path begins with its skill's folder, as in `refunds/SKILL.md`";
-                return Err(SkillError::new(path, form));
+                faults.push(SkillError::new(path, form));
+            } else if listed.insert(path.clone(), source).is_some() {
+                faults.push(SkillError::new(path, "it is given twice"));
             }
-            if listed.insert(path.clone(), source).is_some() {
-                return Err(SkillError::new(path, "it is given twice"));
-            }
-        }
-        let mut roots = Vec::new();
-        for (path, source) in &listed {
-            let (root, name) = path.rsplit_once('/').unwrap_or(("", path));
-            let is_inside_a_skill = || {
-                let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-                folders.any(|folder| listed.contains_key(&format!("{folder}/{MANIFEST}")))
-            };
-            if name == MANIFEST {
-                roots.push(root);
-            } else if name.eq_ignore_ascii_case(MANIFEST) && !is_inside_a_skill() {
-                return Err(source.fault(path, format!("it must be called exactly `{MANIFEST}`")));
-            } else if matches!(source, Source::Bytes(_)) && !is_inside_a_skill() {
-                return Err(source.fault(path, format!("no folder above it has a `{MANIFEST}`")));
-            }
-        }
-        if roots.is_empty() {
-            return Err(SkillError::new(origin, format!("no folder there has a `{MANIFEST}`")));
         }
         let mut tree = Self::default();
-        roots.into_iter().try_for_each(|root| tree.add_skill(root, &listed))?;
-        Ok(tree)
+        for (path, source) in &listed {
+            let (root, name) = path.rsplit_once('/').unwrap_or(("", path));
+            let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+            faults.extend(match source {
+                _ if name == MANIFEST => tree.add_skill(root, &listed).err(),
+                _ if folders.any(|it| listed.contains_key(&format!("{it}/{MANIFEST}"))) => None,
+                Source::Faulty(fault) => Some(fault.clone()),
+                _ if name.eq_ignore_ascii_case(MANIFEST) => {
+                    Some(source.fault(path, format!("it must be called exactly `{MANIFEST}`")))
+                }
+                Source::Bytes(_) => {
+                    Some(source.fault(path, format!("no folder above it has a `{MANIFEST}`")))
+                }
+                Source::File(_) | Source::Folder => None,
+            });
+        }
+        (tree, faults)
     }
 
     pub(super) fn join(&mut self, other: Self) -> Result<(), SkillError> {
@@ -90,6 +87,7 @@ impl Tree {
         Ok(())
     }
 
+    /// Adds nothing if the skill has a fault.
     fn add_skill(
         &mut self,
         root: &str,
@@ -97,21 +95,33 @@ impl Tree {
     ) -> Result<(), SkillError> {
         let manifest = format!("{root}/{MANIFEST}");
         let fault = |problem: String| listed[&manifest].fault(&manifest, problem);
-        let (mut files, mut size) = (0, 0);
-        for (path, source) in under(listed, root) {
-            if !self.nodes.contains_key(path) {
-                self.nodes.insert(path.clone(), source.read(path)?);
-            }
-            let Some(file) = &self.nodes[path] else { continue };
-            (files, size) = (files + 1, size + file.bytes.len());
-            if files > MAX_FILES || size > MAX_BYTES {
-                return Err(fault(format!("its skill is past {MAX_FILES} files or 16 MiB")));
+        let sizes: Vec<_> = under(listed, root).filter_map(|(_, source)| source.size()).collect();
+        let (files, bytes) = (sizes.len(), sizes.iter().sum::<u64>());
+        let is_too_large = files > MAX_FILES || bytes > MAX_BYTES as u64;
+        let (mut nodes, mut faults) = (BTreeMap::new(), Vec::new());
+        if is_too_large {
+            let limits = format!("past {MAX_FILES} files or 16 MiB");
+            faults.push(fault(format!(
+                "its skill is {limits}: it has {files} files, of {bytes} bytes"
+            )));
+        }
+        // A skill inside another shares the files that were read for that one.
+        let unread = under(listed, root).filter(|(path, _)| !self.nodes.contains_key(*path));
+        for (path, source) in unread.filter(|(path, _)| !is_too_large || **path == manifest) {
+            match source.read(path) {
+                Ok(node) => drop(nodes.insert(path.clone(), node)),
+                Err(error) => faults.push(error),
             }
         }
-        let text = self.nodes[&manifest].as_ref().and_then(|it| str::from_utf8(&it.bytes).ok());
-        let text = text.ok_or_else(|| fault("it must be a file of text in UTF-8".into()))?;
-        let fields = front_matter::parse(text, last_part(root)).map_err(fault)?;
-        self.skills.insert(root.to_owned(), fields);
+        let fields = nodes.get(&manifest).or(self.nodes.get(&manifest)).map(|node| {
+            let text = node.as_ref().and_then(|file| str::from_utf8(&file.bytes).ok());
+            let text = text.ok_or_else(|| vec!["it must be a file of text in UTF-8".into()])?;
+            front_matter::parse(text, last_part(root))
+        });
+        let problems = fields.iter().filter_map(|fields| fields.as_ref().err()).flatten();
+        SkillError::check(faults.into_iter().chain(problems.cloned().map(fault)))?;
+        self.nodes.extend(nodes);
+        self.skills.extend(fields.and_then(Result::ok).map(|fields| (root.to_owned(), fields)));
         Ok(())
     }
 }
@@ -121,6 +131,7 @@ impl Source {
         let mut bytes = Vec::new();
         match self {
             Self::Folder => return Ok(None),
+            Self::Faulty(fault) => return Err(fault.clone()),
             Self::Bytes(given) => bytes.clone_from(given),
             Self::File(file) => {
                 fs::File::open(file)
@@ -128,9 +139,10 @@ impl Source {
                     .map_err(|error| self.fault(path, error))?;
             }
         }
-        // One that was cut off above stays as long as it is, and so is refused.
+        if bytes.len() > MAX_BYTES {
+            return Err(self.fault(path, "it is past 16 MiB"));
+        }
         if last_part(path) == MANIFEST
-            && bytes.len() <= MAX_BYTES
             && let Ok(text) = str::from_utf8(&bytes)
         {
             bytes = front_matter::clean(text).into_bytes();
@@ -138,6 +150,15 @@ impl Source {
         let hex: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
         let mime_type = mime_type(path, &bytes);
         Ok(Some(File { mime_type, bytes: bytes.into(), digest: format!("sha256:{hex}") }))
+    }
+
+    /// The size of a file, as far as it can be known without reading it.
+    fn size(&self) -> Option<u64> {
+        match self {
+            Self::Bytes(bytes) => Some(bytes.len() as u64),
+            Self::File(file) => Some(fs::metadata(file).map_or(0, |about| about.len())),
+            Self::Folder | Self::Faulty(_) => None,
+        }
     }
 
     fn fault(&self, path: &str, problem: impl Display) -> SkillError {

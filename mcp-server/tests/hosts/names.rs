@@ -61,6 +61,22 @@ fn what_only_some_hosts_reject_is_a_warning() {
         assert_eq!(said.len(), usize::from(warning.is_some()), "{name}: {said:?}");
         assert!(warning.is_none_or(|part| said[0].contains(part)), "{said:?}");
     }
+
+    let output = Tool::new("output", || async {}).output_schema(json!({"pattern": "^a]$"}));
+    let skills = tempfile::tempdir().unwrap();
+    for name in ["good", "misnamed"] {
+        std::fs::create_dir(skills.path().join(name)).unwrap();
+        let manifest = "---\nname: good\ndescription: a\n---\n";
+        std::fs::write(skills.path().join(name).join("SKILL.md"), manifest).unwrap();
+    }
+    let skills = mcp_server::skills::Skills::from_folder_skipping_faulty(&skills).unwrap();
+    builder().tool(output).extension(skills).build().unwrap();
+    let all = WARNINGS.lock().unwrap().clone();
+    for parts in
+        [["`output`: outputSchema at /pattern", r"write `^a\]$`"], ["left out", "misnamed"]]
+    {
+        assert!(all.iter().any(|line| parts.iter().all(|part| line.contains(part))), "{all:?}");
+    }
 }
 
 #[test]

@@ -243,3 +243,55 @@ async fn scopes_and_filters_cover_every_way_in() {
         assert_eq!(children(&client, "skill://all/staff").await.is_ok(), count == 2);
     }
 }
+
+#[test]
+fn all_faults_of_a_folder_are_reported_together_with_their_figures() {
+    let long = format!("---\nname: long\ndescription: {}\n---\n", "d".repeat(1030));
+    let mut files = vec![("good/SKILL.md", manifest("good")), ("long/SKILL.md", long)];
+    files.push(("odd/SKILL.md", "---\nname: Odd\ndescription: ''\n---\n".into()));
+    files.push(("many/SKILL.md", manifest("many")));
+    let extra: Vec<_> = (0..512).map(|n| format!("many/{n}.txt")).collect();
+    files.extend(extra.iter().map(|path| (path.as_str(), String::new())));
+    let files: Vec<_> = files.iter().map(|(path, text)| (*path, text.as_bytes())).collect();
+    let said = fault(folder(&files).path());
+    for part in
+        ["4 faults", "1024 characters, and has 1030", "`Odd` is not", "and has 0", "has 513 files"]
+    {
+        assert!(said.contains(part), "{part} is not in {said}");
+    }
+    assert!(!said.contains("good"), "{said}");
+}
+
+#[tokio::test]
+async fn skills_under_a_dot_folder_are_pointed_out() {
+    let folder = folder(&[(".agents/skills/pay/SKILL.md", manifest("pay").as_bytes())]);
+    let said = fault(folder.path());
+    assert!(said.contains("begins with a dot") && said.contains(".agents"), "{said}");
+    let skills = Skills::from_folder(folder.path().join(".agents/skills")).unwrap();
+    assert_eq!(listed(&client(skills)).await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn faulty_skills_can_be_skipped() {
+    let (good, other) = (manifest("good"), manifest("other"));
+    let files = folder(&[
+        ("secret/key", b"secret"),
+        ("skills/good/SKILL.md", good.as_bytes()),
+        ("skills/misnamed/SKILL.md", other.as_bytes()),
+        ("skills/misnamed/more.md", b"More."),
+    ]);
+    let skills = files.path().join("skills");
+    #[cfg(unix)]
+    {
+        fs::create_dir(skills.join("other")).unwrap();
+        fs::write(skills.join("other/SKILL.md"), &other).unwrap();
+        std::os::unix::fs::symlink("../../secret", skills.join("other/link")).unwrap();
+    }
+    let client = client(Skills::from_folder_skipping_faulty(&skills).unwrap());
+    let resources = client.request("resources/list", json!({})).await.unwrap()["resources"].take();
+    let uris: Vec<_> = resources.as_array().unwrap().iter().map(|it| &it["uri"]).collect();
+    assert_eq!(uris, ["skill://good/SKILL.md"]);
+
+    let none_left = Skills::from_folder_skipping_faulty(skills.join("misnamed")).unwrap_err();
+    assert!(none_left.to_string().contains("its name is `other`"), "{none_left}");
+}
