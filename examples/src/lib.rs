@@ -1,6 +1,6 @@
 //! What the example servers share: the choice of transport, logging, and how `main` fails.
 
-use std::{convert::identity, io, net::SocketAddr, process::ExitCode};
+use std::{convert::identity, net::SocketAddr, process::ExitCode};
 
 use mcp_server::Server;
 use mcp_transport_http::Http;
@@ -67,7 +67,7 @@ impl Transport {
         let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into());
         let logger = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy());
         // This fails only if the example has set up a subscriber of its own.
-        _ = logger.with_writer(io::stderr).try_init();
+        _ = logger.with_writer(mcp_server::stderr).try_init();
 
         let Some(address) = self.http else {
             return Ok(mcp_transport_stdio::serve(server).await?);

@@ -1,6 +1,12 @@
 //! Accepts connections, and drains them at the end.
 
-use std::{fmt, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    io::{self, Write},
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{Router, routing::get};
 use futures_util::future::BoxFuture;
@@ -89,6 +95,7 @@ impl Listener {
         endpoint.drain.finished().await;
         // Past this, only clients that do not read are left.
         closed(limits.cancel_grace).await;
+        _ = mcp_server::stderr().flush();
     }
 }
 

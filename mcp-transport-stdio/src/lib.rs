@@ -15,6 +15,7 @@
 
 mod lines;
 mod reader;
+mod signals;
 mod standard;
 mod streams;
 mod writer;
@@ -29,7 +30,8 @@ use crate::{
     writer::Writer,
 };
 
-/// Serves the process's standard streams until input ends, output closes, or SIGTERM comes. Calls
+/// Serves the process's standard streams until input ends, output closes, or SIGTERM or SIGINT
+/// comes; on Windows, Ctrl-C, Ctrl-Break or the closing of the console. Calls
 /// that are running then get the drain time from the server's [`Limits`](mcp_server::Limits).
 /// The caller started the process, and so needs no scopes.
 ///
@@ -50,7 +52,7 @@ pub async fn serve(server: Server) -> io::Result<()> {
         let hint = "is an MCP server, waiting for JSON-RPC on standard input; add it to a host";
         _ = writeln!(io::stderr(), "{name} {hint}, or press Ctrl-C");
     }
-    let terminated = terminated()?;
+    let terminated = signals::terminated()?;
     let (input, output) = standard::take()?;
     let mut transport = TransportContext::new();
     transport.insert(ProcessOwner);
@@ -75,6 +77,7 @@ pub async fn serve(server: Server) -> io::Result<()> {
     if let Some(outbound) = writer.0.stop() {
         outbound.close().await;
     }
+    _ = mcp_server::stderr().flush();
     unless_closed(reader.outcome()).and(unless_closed(written))
 }
 
@@ -92,16 +95,4 @@ fn unless_closed(result: io::Result<()>) -> io::Result<()> {
     use io::ErrorKind::{BrokenPipe, ConnectionReset};
     result
         .or_else(|e| if matches!(e.kind(), BrokenPipe | ConnectionReset) { Ok(()) } else { Err(e) })
-}
-
-#[cfg(unix)]
-fn terminated() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut signal = signal(SignalKind::terminate())?;
-    Ok(async move { _ = signal.recv().await })
-}
-
-#[cfg(not(unix))]
-fn terminated() -> io::Result<impl Future<Output = ()>> {
-    Ok(std::future::pending())
 }

@@ -2,12 +2,12 @@
 
 mod wording;
 
-use std::{error::Error, fmt, iter, sync::Arc};
+use std::{any::TypeId, borrow::Cow, error::Error, fmt, iter, sync::Arc};
 
 use mcp_protocol::{CallToolResult, ErrorCode, ErrorObject, Revision};
 use serde_json::Value;
-use wording::report;
 pub(crate) use wording::{Chain, excerpt, internal_error, invalid_params, panic_error, warn};
+use wording::{PlainText, hidden, report};
 
 use crate::{Refusal, store::StoreError};
 
@@ -191,7 +191,7 @@ impl ToolError {
             }
             Kind::Cancelled => Ok(CallToolResult::error(CANCELLED)),
             Kind::OutcomeUnknown(message) => Ok(CallToolResult::error(message)),
-            Kind::Internal(cause) => Ok(CallToolResult::error(report(&Chain(&*cause)))),
+            Kind::Internal(cause) => Ok(CallToolResult::error(report(&hidden(&*cause)))),
             kind => Err(Self::new(kind)),
         }
     }
@@ -204,7 +204,7 @@ impl ToolError {
                 error.data = data;
                 error
             }
-            Kind::Internal(cause) => internal_error(&Chain(&*cause)),
+            Kind::Internal(cause) => internal_error(&hidden(&*cause)),
             Kind::Protocol(mut error) => {
                 if error.code == ErrorCode::RESOURCE_NOT_FOUND && !revision.has_handshake() {
                     error.code = ErrorCode::INVALID_PARAMS;
@@ -254,6 +254,10 @@ impl<E: Into<Cause> + 'static> From<E> for ToolError {
             return carried.0;
         }
         let cause: Cause = error.take().expect("only taken on the way out").into();
+        let texts = [TypeId::of::<String>(), TypeId::of::<&str>(), TypeId::of::<Cow<'_, str>>()];
+        if texts.contains(&TypeId::of::<E>()) {
+            return Self::new(Kind::Internal(Arc::new(PlainText(cause.to_string()))));
+        }
         match cause.downcast::<Carried>() {
             Ok(carried) => carried.0,
             Err(cause) => Self::new(Kind::Internal(cause.into())),

@@ -5,7 +5,7 @@ use std::{any::Any, error::Error, fmt, io::Write};
 use mcp_protocol::{ErrorCode, ErrorObject};
 use tracing::subscriber::NoSubscriber;
 
-use crate::{ToolError, token};
+use crate::{ToolError, stderr, token};
 
 /// Shows an error with all its sources.
 pub(crate) struct Chain<'a>(pub(crate) &'a dyn Error);
@@ -15,6 +15,24 @@ impl fmt::Display for Chain<'_> {
         write!(f, "{}", self.0)?;
         self.0.source().map_or(Ok(()), |source| write!(f, ": {}", Chain(source)))
     }
+}
+
+/// A `String` or `&str` that a handler failed with. Its author most often meant the model to see it.
+#[derive(Debug)]
+pub(super) struct PlainText(pub(super) String);
+
+impl fmt::Display for PlainText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Error for PlainText {}
+
+/// What the log is told of an error that the client is not shown.
+pub(super) fn hidden(cause: &(dyn Error + 'static)) -> String {
+    let advice = "; the client is not shown this text, so use `ToolError::user` to show it";
+    format!("{}{}", Chain(cause), if cause.is::<PlainText>() { advice } else { "" })
 }
 
 pub(crate) fn panic_error(payload: &(dyn Any + Send)) -> ToolError {
@@ -34,7 +52,7 @@ pub(super) fn report(cause: &dyn fmt::Display) -> String {
         tracing::error!(%reference, %cause, "a request failed");
     } else {
         // Without a subscriber the reference would lead nowhere.
-        _ = writeln!(std::io::stderr(), "a request failed (reference {reference}): {cause}");
+        _ = writeln!(stderr(), "a request failed (reference {reference}): {cause}");
     }
     format!("Internal error (reference {reference})")
 }
@@ -44,7 +62,7 @@ pub(crate) fn warn(message: fmt::Arguments<'_>) {
     if is_logged() {
         tracing::warn!("{message}");
     } else {
-        _ = writeln!(std::io::stderr(), "warning: {message}");
+        _ = writeln!(stderr(), "warning: {message}");
     }
 }
 

@@ -11,13 +11,13 @@ use std::{
     time::Duration,
 };
 
-use mcp_server::{Ctx, Limits, Tool};
+use mcp_server::{Ctx, Limits, Tool, ToolError};
 use rustix::{
     process::{Pid, Signal, kill_process},
     pty::{self, OpenptFlags},
 };
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStdin, ChildStdout, Command},
     signal::unix::{SignalKind, signal},
 };
@@ -62,6 +62,11 @@ async fn serve(limits: fn(&mut Limits)) -> std::io::Result<()> {
         tokio::time::sleep(Duration::from_millis(20)).await;
         Ok("finished")
     };
+    // It catches no signal itself, and ends with the drain that only a signal begins here.
+    let until_sigint = |ctx: Ctx| async move {
+        ctx.progress(1.0, None);
+        ctx.cancellation().cancelled().await;
+    };
     let barrier = Arc::new(Barrier::new(2));
     let meet = move || {
         let barrier = barrier.clone();
@@ -71,6 +76,11 @@ async fn serve(limits: fn(&mut Limits)) -> std::io::Result<()> {
         .tool(Tool::new("noisy", noisy))
         .tool(Tool::new("again", again))
         .tool(Tool::new("until_sigterm", until_sigterm))
+        .tool(Tool::new("until_sigint", until_sigint))
+        .tool(Tool::new("fails", || async {
+            Err::<(), ToolError>("no such order".repeat(20).into())
+        }))
+        .tool(Tool::new("panics", || async { assert!(env::var_os(IS_SERVER).is_none()) }))
         .tool(Tool::new("meet", meet));
     mcp_transport_stdio::serve(server.build().unwrap()).await
 }
@@ -83,8 +93,12 @@ async fn start(limits: fn(&mut Limits)) -> (Host<ChildStdin, ChildStdout>, Child
 }
 
 fn terminate(child: &Child) {
+    send(Signal::TERM, child);
+}
+
+fn send(signal: Signal, child: &Child) {
     let pid = Pid::from_raw(child.id().unwrap().try_into().unwrap()).unwrap();
-    kill_process(pid, Signal::TERM).unwrap();
+    kill_process(pid, signal).unwrap();
 }
 
 /// Waits for an exit with status 0, and gives what was on standard error.
@@ -147,6 +161,62 @@ async fn sigterm_lets_a_call_finish() {
     terminate(&child);
     assert_eq!(text(&host.next().await), "finished");
     exits(child).await;
+}
+
+#[tokio::test]
+async fn sigint_begins_the_same_drain_and_a_second_signal_does_not_cut_it_short() {
+    let (mut host, child) =
+        start(|limits| limits.shutdown_drain = Duration::from_millis(100)).await;
+    assert_eq!(host.ask(call(1, "until_sigint", "")).await["method"], "notifications/progress");
+    send(Signal::INT, &child);
+    terminate(&child);
+    let reply = host.next().await;
+    assert!(reply["error"]["message"].as_str().unwrap().contains("shut down"), "{reply}");
+    exits(child).await;
+
+    let (mut host, child) = start(|_| {}).await;
+    assert_eq!(text(&host.ask(call(1, "echo", "a")).await), "a");
+    send(Signal::INT, &child);
+    assert_eq!(exits(child).await, "");
+}
+
+#[tokio::test]
+async fn a_standard_error_that_nobody_reads_holds_up_no_reply_and_no_exit() {
+    let mut command = command(|_| {});
+    let mut child = command.env("RUST_BACKTRACE", "0").spawn().unwrap();
+    let mut host = Host::new(child.stdin.take().unwrap(), child.stdout.take().unwrap());
+    while host.output.next_line().await.unwrap().unwrap() != READY {}
+    let failing = async {
+        for id in 0..3000 {
+            let reply = host.ask(call(id, if id % 4 == 0 { "panics" } else { "fails" }, "")).await;
+            assert!(reply.to_string().contains("Internal error"), "{reply}");
+        }
+        host.finish().await;
+        child.wait().await.unwrap()
+    };
+    let status = tokio::time::timeout(Duration::from_secs(60), failing).await;
+    assert!(status.expect("the server is held up").success());
+}
+
+#[tokio::test]
+async fn reports_that_were_dropped_are_counted_once_standard_error_is_read() {
+    let (mut host, mut child) = start(|_| {}).await;
+    let failing = async {
+        for id in 0..3000 {
+            host.ask(call(id, "fails", "")).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), failing).await.expect("the server is held up");
+    let (mut lines, mut accounted) = (BufReader::new(child.stderr.take().unwrap()).lines(), 0);
+    while accounted < 3000 {
+        let line = lines.next_line().await.unwrap().unwrap();
+        match line.split_once(" lines were dropped") {
+            Some((count, _)) => return assert_eq!(accounted + count.parse::<u32>().unwrap(), 3000),
+            None => assert!(line.ends_with("use `ToolError::user` to show it"), "{line}"),
+        }
+        accounted += 1;
+    }
+    panic!("nothing was dropped");
 }
 
 #[tokio::test]

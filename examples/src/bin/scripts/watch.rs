@@ -1,7 +1,7 @@
 //! Loads a folder, and loads it again whenever something in it changes.
 
 use std::{
-    io::{self, Write},
+    io::Write,
     path::{Path, PathBuf},
     sync::mpsc::{self, Receiver},
     thread,
@@ -65,8 +65,8 @@ fn follow(folder: &Path, mut loader: Loader, changes: &Receiver<()>) {
         };
         // Events in other files, such as an editor's or this very log, repeat no complaint.
         if before.as_ref() != Some(&report) {
-            // Unlike `eprintln!`, this does not end the thread if stderr is closed.
-            _ = writeln!(io::stderr(), "{report}");
+            // Unlike `eprintln!`, this neither panics nor waits if nobody reads stderr.
+            _ = writeln!(mcp_server::stderr(), "{report}");
         }
     }
 }
