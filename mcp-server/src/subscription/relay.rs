@@ -3,7 +3,10 @@
 use std::{
     collections::{BTreeSet, VecDeque},
     mem,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -40,6 +43,8 @@ pub(crate) struct Relay {
     replica: String,
     key: Key,
     unsent: Mutex<Unsent>,
+    /// Whether `Unsent::runtime` is one that has served a request.
+    has_serving_runtime: AtomicBool,
     follower: tokio::sync::Mutex<Weak<Follower>>,
 }
 
@@ -47,7 +52,8 @@ pub(crate) struct Relay {
 struct Unsent {
     uris: BTreeSet<Option<String>>,
     is_sending: bool,
-    /// For an update from a thread outside it, such as a file watcher's.
+    /// Where updates are sent from. An update may come from an engine's runtime, which can be busy
+    /// or stop, or from a thread with none, such as a file watcher's.
     runtime: Option<Handle>,
 }
 
@@ -62,7 +68,17 @@ impl Relay {
             replica: token::random_id(),
             key: records.key("updates", &Value::Null, &Value::Null),
             unsent: Unsent { runtime: Handle::try_current().ok(), ..Unsent::default() }.into(),
+            has_serving_runtime: false.into(),
             follower: Weak::new().into(),
+        }
+    }
+
+    /// Called as a request begins to run. Its runtime is a better one to send from than the one
+    /// that the server was built on, which may never run again.
+    pub(crate) fn note_serving_runtime(&self) {
+        if !self.has_serving_runtime.load(Relaxed) {
+            self.unsent.lock().runtime = Handle::try_current().ok();
+            self.has_serving_runtime.store(true, Relaxed);
         }
     }
 }
@@ -79,24 +95,52 @@ impl Unsent {
 /// Never blocks. Updates that come while one write is under way share the next.
 pub(crate) fn publish(server: &Server, uri: &str) {
     let Some(relay) = &server.0.relay else { return };
-    let mut unsent = relay.unsent.lock();
-    unsent.add([(uri.len() <= URI_BYTES).then(|| uri.to_owned())]);
-    unsent.runtime = Handle::try_current().ok().or(unsent.runtime.take());
-    if let Some(runtime) = unsent.runtime.clone().filter(|_| !unsent.is_sending) {
-        unsent.is_sending = true;
-        runtime.spawn(send(Arc::downgrade(&server.0)));
+    relay.unsent.lock().add([(uri.len() <= URI_BYTES).then(|| uri.to_owned())]);
+    // A runtime that has stopped drops the task at once. The caller's own is then tried.
+    for _ in 0..2 {
+        let mut unsent = relay.unsent.lock();
+        if unsent.is_sending || unsent.uris.is_empty() {
+            return;
+        }
+        let Some(runtime) = unsent.runtime.clone().or(Handle::try_current().ok()) else { return };
+        (unsent.is_sending, unsent.runtime) = (true, Some(runtime.clone()));
+        drop(unsent);
+        runtime.spawn(send(Sending { server: Arc::downgrade(&server.0), uris: BTreeSet::new() }));
     }
 }
 
-async fn send(server: Weak<Shared>) -> Option<()> {
+/// The task that sends. If its runtime stops, this hands its updates back for the next one.
+struct Sending {
+    /// It points to nothing once the task has ended by itself.
+    server: Weak<Shared>,
+    /// What is being written.
+    uris: BTreeSet<Option<String>>,
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        let server = self.server.upgrade();
+        let Some(relay) = server.as_ref().and_then(|server| server.relay.as_ref()) else { return };
+        let mut unsent = relay.unsent.lock();
+        unsent.add(mem::take(&mut self.uris));
+        (unsent.is_sending, unsent.runtime) = (false, None);
+        relay.has_serving_runtime.store(false, Relaxed);
+    }
+}
+
+async fn send(mut sending: Sending) -> Option<()> {
     loop {
-        let server = server.upgrade()?;
+        let server = sending.server.upgrade()?;
         let relay = server.relay.as_ref()?;
-        let uris = {
+        {
             let mut unsent = relay.unsent.lock();
-            unsent.is_sending = !unsent.uris.is_empty();
-            unsent.is_sending.then(|| mem::take(&mut unsent.uris))?
-        };
+            if unsent.uris.is_empty() {
+                (unsent.is_sending, sending.server) = (false, Weak::new());
+                return None;
+            }
+            sending.uris = mem::take(&mut unsent.uris);
+        }
+        let uris = &sending.uris;
         let append = |feed: Option<Feed>| {
             let mut feed =
                 feed.unwrap_or_else(|| Feed { id: token::random_id(), ..Feed::default() });
@@ -105,7 +149,9 @@ async fn send(server: Weak<Shared>) -> Option<()> {
             feed.latest.drain(..feed.latest.len().saturating_sub(LISTED));
             Some(feed)
         };
-        if let Err(error) = server.records.update(&relay.key, LIFE, append).await {
+        let written = server.records.update(&relay.key, LIFE, append).await;
+        let uris = mem::take(&mut sending.uris);
+        if let Err(error) = written {
             tracing::warn!(%error, "other replicas have not heard of an update yet");
             relay.unsent.lock().add(uris);
             tokio::time::sleep(POLL).await;

@@ -42,3 +42,23 @@ async fn an_update_is_heard_once_on_each_replica_and_a_gap_counts_for_all() {
         assert_eq!(heard(&mut far).await, ["a://1", "a://2"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_update_from_a_runtime_that_then_stops_still_reaches_other_replicas() {
+    let world = World::default();
+    let page = || world.builder().resource(Resource::new("a://1", "page", |_| async { "" }));
+    // The second is built outside any runtime, so at first it knows only the one that stops.
+    let outside = std::thread::scope(|scope| scope.spawn(|| world.replica_of(page())).join());
+    let mut far =
+        TestClient::new(&world.replica_of(page()).server).listen(&["a://1", "a://2"]).await;
+    for near in [world.replica_of(page()), outside.unwrap()] {
+        let server = near.server.clone();
+        let engine = std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+            runtime.block_on(async { server.resource_updated("a://1") });
+        });
+        engine.join().unwrap();
+        near.server.resource_updated("a://2");
+        assert_eq!(heard(&mut far).await, ["a://1", "a://2"]);
+    }
+}
