@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use mcp_server::{
-    Ctx, Local, Principal, Prompt, Server, ServerBuilder, Tool, ToolError, blocking,
+    Ctx, Local, Principal, Prompt, Server, ServerBuilder, TaskOptions, Tool, ToolError, blocking,
     testing::TestClient,
 };
 use opentelemetry::{
     KeyValue,
+    baggage::BaggageExt,
     trace::{SpanKind, Status, TracerProvider},
 };
 use opentelemetry_sdk::{
@@ -19,6 +20,7 @@ use opentelemetry_sdk::{
     trace::{InMemorySpanExporter, SdkTracerProvider, SpanData},
 };
 use serde_json::{Value, json};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::layer::SubscriberExt;
 
 const TRACE: &str = "0123456789abcdef0123456789abcdef";
@@ -34,6 +36,10 @@ fn builder() -> ServerBuilder {
         }
     };
     let echo = |_, arguments: Value| async move { arguments.to_string() };
+    let export = || async {
+        tokio::task::yield_now().await;
+        tracing::info!("exporting");
+    };
     Server::builder("test", "1.0.0")
         .tool(Tool::with_schema("echo", json!({ "type": "object" }), echo))
         .tool(Tool::new("fail", || async { Err::<(), _>(ToolError::user("secret")) }))
@@ -43,6 +49,11 @@ fn builder() -> ServerBuilder {
             ctx.progress(1.0, None);
             ctx.cancellation().cancelled().await;
         }))
+        .tool(Tool::new("tenant", || async {
+            let context = tracing::Span::current().context();
+            context.baggage().get("tenant").map(ToString::to_string).unwrap_or_default()
+        }))
+        .tool(Tool::new("export", export).task(TaskOptions::new()))
         .prompt(Prompt::new("hello", |_, _: HashMap<String, String>| async { "Hello" }))
 }
 
@@ -95,19 +106,35 @@ async fn requests_are_traced_and_timed_by_the_conventions() {
     assert!(found.contains_key("jsonrpc.request.id") && !format!("{span:?}").contains("secret"));
 
     let broken = json!({ "name": "hello", "_meta": { "traceparent": "00-nonsense" } });
-    for (method, params, name, error) in [
-        ("tools/call", json!({ "name": "fail" }), "tools/call fail", Some("tool_error")),
-        ("tools/call", json!({ "name": "guarded" }), "tools/call guarded", Some("403")),
-        ("tools/call", json!({ "name": "secret" }), "tools/call", Some("-32602")),
-        ("secret/method", json!({}), "_OTHER", Some("-32601")),
-        ("prompts/get", broken, "prompts/get hello", None),
-        ("tools/list", json!({}), "tools/list", None),
+    let scopes = "This needs the scopes: admin";
+    for (method, params, name, code, error) in [
+        (
+            "tools/call",
+            json!({ "name": "fail" }),
+            "tools/call fail",
+            None,
+            Some(("tool_error", "")),
+        ),
+        (
+            "tools/call",
+            json!({ "name": "guarded" }),
+            "tools/call guarded",
+            Some("403"),
+            Some(("403", scopes)),
+        ),
+        // A request that the server cannot serve is the caller's failure, and not the server's.
+        ("tools/call", json!({ "name": "secret" }), "tools/call", Some("-32602"), None),
+        ("secret/method", json!({}), "_OTHER", Some("-32601"), None),
+        ("prompts/get", broken, "prompts/get hello", None, None),
+        ("tools/list", json!({}), "tools/list", None, None),
     ] {
         _ = client.request(method, params).await;
         let span = take(&spans, 1).await.remove(0);
         let found = labels(&span.attributes);
-        assert_eq!((&*span.name, found.get("error.type").map(String::as_str)), (name, error));
-        assert_eq!(matches!(span.status, Status::Error { .. }), error.is_some());
+        let label = |key| found.get(key).map(String::as_str);
+        assert_eq!((&*span.name, label("rpc.response.status_code")), (name, code));
+        assert_eq!(label("error.type"), error.map(|(kind, _)| kind));
+        assert_eq!(span.status, error.map_or(Status::Unset, |(_, message)| Status::error(message)));
         assert!(span.span_context.is_valid() && !format!("{span:?}").contains("secret"));
     }
 
@@ -131,7 +158,32 @@ async fn requests_are_traced_and_timed_by_the_conventions() {
     let mut series = histogram.data_points().map(|point| labels(point.attributes()));
     let guarded = series.find(|it| it.get("gen_ai.tool.name").is_some_and(|it| it == "guarded"));
     assert_eq!(guarded.unwrap()["rpc.response.status_code"], "403");
+    let mut series = histogram.data_points().map(|point| labels(point.attributes()));
+    let unknown = series.find(|it| it["mcp.method.name"] == "_OTHER").unwrap();
+    assert_eq!(
+        (&*unknown["rpc.response.status_code"], unknown.get("error.type")),
+        ("-32601", None)
+    );
     assert!(!format!("{histogram:?}").contains("secret"));
+
+    for mut meta in [json!({}), json!({ "traceparent": format!("00-{TRACE}-{PARENT}-01") })] {
+        meta["baggage"] = "tenant=north%20east,plan=free".into();
+        let result = client.request("tools/call", json!({ "name": "tenant", "_meta": meta })).await;
+        assert_eq!(result.unwrap()["content"][0]["text"], "north east");
+        take(&spans, 1).await;
+    }
+
+    let with_tasks = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
+    let tasks = client.clone().capabilities(serde_json::from_value(with_tasks).unwrap());
+    tasks.request("tools/call", json!({ "name": "export", "_meta": meta })).await.unwrap();
+    let mut ended = take(&spans, 2).await;
+    ended.sort_by_key(|span| span.name.clone());
+    let [task, request] = &ended[..] else { panic!() };
+    assert_eq!((&*task.name, &*request.name), ("task export", "tools/call export"));
+    assert_eq!(task.parent_span_id, request.span_context.span_id());
+    let found = labels(&task.attributes);
+    assert_eq!((&*found["gen_ai.tool.name"], &*found["enduser.id"]), ("export", "ada"));
+    assert_eq!(task.events[0].name, "exporting");
 
     let open = builder().trace_payloads(true).build().unwrap();
     TestClient::new(&open).request("tools/call", call).await.unwrap();

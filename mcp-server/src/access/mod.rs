@@ -50,12 +50,9 @@ impl Policy {
 
     /// What every request must pass, whatever it asks for.
     pub(crate) fn admit(&self, transport: &TransportContext) -> Result<(), ToolError> {
-        let principal = transport.get::<Principal>();
-        if principal.and_then(Principal::time_left) == Some(Duration::ZERO) {
-            return Err(unauthenticated("The credentials have expired"));
-        }
+        check_expiry(transport)?;
         let Some(rate) = &self.rate else { return Ok(()) };
-        rate.check(&principal::identity(principal)).map_err(|retry_after| {
+        rate.check(&principal::identity(transport.get())).map_err(|retry_after| {
             let millis = retry_after.as_millis() + 1;
             let message = format!("Too many requests; try again in {millis} ms");
             let error = ErrorObject::new(RATE_LIMITED, message);
@@ -205,6 +202,13 @@ impl<'a> Caller<'a> {
     ) -> CacheHint {
         if self.sees_all(listing) { CacheHint::public(ttl) } else { CacheHint::private(ttl) }
     }
+}
+
+pub(crate) fn check_expiry(transport: &TransportContext) -> Result<(), ToolError> {
+    if transport.get().and_then(Principal::time_left) == Some(Duration::ZERO) {
+        return Err(unauthenticated("The credentials have expired"));
+    }
+    Ok(())
 }
 
 fn unauthenticated(message: &str) -> ToolError {

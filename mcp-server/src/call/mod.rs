@@ -146,7 +146,7 @@ impl Call {
 
     /// Ends the call's stream, with a reply if there is one.
     pub(crate) fn finish(&self, reply: Option<Outgoing>) {
-        _ = self.ending.set(reply.as_ref().and_then(Outgoing::failure));
+        _ = self.ending.set(reply.as_ref().and_then(Outgoing::failure).cloned());
         self.outbox.finish(reply);
     }
 

@@ -1,6 +1,7 @@
 //! A duplex peer: ids, cancellation, the handshake and back-pressure. This is the second of the
 //! two seams for transports, and is built on the first.
 
+mod changes;
 mod link;
 mod outbound;
 mod pump;
@@ -15,7 +16,10 @@ pub use outbound::Outbound;
 pub(crate) use pump::Pace;
 use pump::Pump;
 pub use pump::QuickCall;
-use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    sync::oneshot,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -78,7 +82,8 @@ impl Connection {
     /// Serves one frame, and returns when there is room for another. It never waits for a handler,
     /// but it does wait for the peer to read, so the [`Outbound`] must be drained meanwhile.
     ///
-    /// A blank frame is ignored. Cancelling the future cancels only the wait for room.
+    /// A blank frame is ignored. The frame is served at the first poll, so cancelling the future
+    /// after that cancels only the wait for room.
     pub async fn receive(&mut self, frame: Bytes) {
         drop(self.receive_in_place(frame, 0).await);
         // Input that is always ready must not keep this task's other work from running.
@@ -124,11 +129,11 @@ impl Connection {
         }
         if self.inbound.session.is_some() && !self.is_listening {
             self.is_listening = true;
-            if let Exchange::Stream(stream) =
-                Box::pin(self.server.listen(self.inbound.clone())).await
-            {
-                Pump { stream, admitted: self.link.admit(Calls::Single(None), 0, false).0 }.spawn();
-            }
+            let (first_try, tried) = oneshot::channel();
+            let (server, inbound) = (self.server.clone(), self.inbound.clone());
+            tokio::spawn(changes::tell(server, inbound, self.link.clone(), first_try));
+            // So that the client hears of whatever its next request changes.
+            _ = tried.await;
         }
         self.link.room_to_read().await;
         None

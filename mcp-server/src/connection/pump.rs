@@ -10,7 +10,7 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::link::Admitted;
-use crate::{Outgoing, ReplyStream};
+use crate::{Outgoing, ReplyStream, subscription};
 
 /// Up to this, a call takes less time than handing it to another thread would.
 const QUICK: Duration = Duration::from_micros(25);
@@ -100,16 +100,26 @@ impl Pump {
         }
     }
 
-    async fn forward(mut self, first: Poll<Option<Outgoing>>) {
+    /// Moves its messages to the connection, after the result of its first poll.
+    pub(super) async fn forward(mut self, first: Poll<Option<Outgoing>>) {
         let mut next = match first {
             Poll::Ready(first) => first,
             Poll::Pending => self.stream.next().await,
         };
+        let has_streamed = next.as_ref().is_some_and(|message| !message.is_reply());
         while let Some(message) = next.take_if(|message| !message.is_reply()) {
             // One unread message for each request, so that the rest coalesce where they are made.
             if self.admitted.link().send_and_wait(message).await {
                 next = self.stream.next().await;
             }
+        }
+        // On a shared channel, the server that ends a subscription must also cancel its request.
+        // That comes second, since a client ignores the result of a cancelled request.
+        if let Some(id) = self.stream.subscription_id().filter(|_| has_streamed)
+            && let Some(result) = next.take()
+        {
+            self.admitted.link().send(result);
+            next = Some(subscription::cancellation(id));
         }
         self.admitted.finish(next);
     }

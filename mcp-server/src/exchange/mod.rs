@@ -34,13 +34,13 @@ pub use outgoing::{Outgoing, Refusal};
 pub(crate) use reply::Encoder;
 pub use routing::{Routing, RoutingHeaders};
 pub use stream::ReplyStream;
-pub(crate) use telemetry::Failure;
+pub(crate) use telemetry::{Failure, task_span};
 
 use crate::{
-    Server, ToolError,
+    Server, ToolError, access,
     call::{Call, Role},
     slots::Slots,
-    subscription,
+    subscription::{self, Start},
 };
 
 /// What a server makes of one message. A transport must deal with each case, so none will be added.
@@ -103,16 +103,24 @@ impl Server {
         if inbound.has_unknown_session {
             return Exchange::Reply(unknown_session());
         }
+        self.open_change_stream(&inbound, Start::OnTime).await
+    }
+
+    pub(crate) async fn open_change_stream(&self, inbound: &Inbound<'_>, start: Start) -> Exchange {
         let Some(peer) = inbound.peer(self).filter(|_| subscription::can_change(self)) else {
             return Exchange::Nothing;
         };
         let revision = peer.session.revision();
         let opening = async {
-            self.0.policy.admit(&inbound.transport)?;
+            // A duplex connection opens the stream by itself, so no request counts against the rate.
+            match inbound.link {
+                Some(_) => access::check_expiry(&inbound.transport)?,
+                None => self.0.policy.admit(&inbound.transport)?,
+            }
             // The stream takes its slot later, and has no reply in which to say that it got none.
             drop(Slots::take(&self.0.stream_slots)?);
-            let call = request::call(self, &inbound, 0.into(), revision, Default::default());
-            let work = subscription::listen_as(call.clone(), peer).await;
+            let call = request::call(self, inbound, 0.into(), revision, Default::default());
+            let work = subscription::listen_as(call.clone(), peer, start).await;
             let work = work.map_err(ToolError::store_failed)?;
             Ok(ReplyStream::new(call, Role::Subscription, |_| work).without_reply())
         };

@@ -107,7 +107,7 @@ impl Outgoing {
     }
 
     pub(crate) fn error(id: Option<RequestId>, error: ErrorObject) -> Self {
-        let failure = Some(Failure::Error(error.code));
+        let failure = Some(Failure::of(&error));
         Self::reply(json::encode(&ErrorResponse::new(id, error))).failing(failure)
     }
 
@@ -140,8 +140,8 @@ impl Outgoing {
         }
     }
 
-    pub(crate) fn failure(&self) -> Option<Failure> {
-        self.failure
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
     }
 
     pub(crate) fn failing(self, failure: Option<Failure>) -> Self {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use mcp_protocol::LoggingLevel;
+use mcp_protocol::{LoggingLevel, RequestId};
 use tracing::Instrument;
 
 use super::{Batch, Failure, Outgoing, telemetry::Observation};
@@ -88,10 +88,14 @@ impl ReplyStream {
                     Poll::Pending if call.is_task() => Poll::Ready(false),
                     poll => poll.map(|()| true),
                 });
-                let rest = (!is_done.await).then(|| inner.into_inner());
+                let rest = (!is_done.await).then(|| {
+                    let span = observation.task_span(&call);
+                    inner.into_inner().instrument(span)
+                });
                 // Cancelling is how a client ends a subscription.
-                let counts = |it: &Failure| role == Role::Call || !matches!(it, Failure::Cancelled);
-                observation.end(call.ending.get().copied().flatten().filter(counts));
+                let counts =
+                    |it: &&Failure| role == Role::Call || !matches!(it, Failure::Cancelled);
+                observation.end(call.ending.get().and_then(Option::as_ref).filter(counts));
                 if let Some(task) = rest {
                     task.await;
                 }
@@ -114,6 +118,12 @@ impl ReplyStream {
             Kind::Call(stream) => Some(&stream.call),
             Kind::Batch(_) => None,
         }
+    }
+
+    /// The id of the request, if it opened a subscription.
+    pub(crate) fn subscription_id(&self) -> Option<&RequestId> {
+        let Kind::Call(stream) = &self.0 else { return None };
+        (stream.role == Role::Subscription).then_some(&stream.call.id)
     }
 
     /// The tool, if the work runs in place.

@@ -10,7 +10,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Hints, Key, Record, Store, StoreError};
+use super::{Hints, Key, MemoryStore, Record, Store, StoreError};
 
 /// After this, a store that hangs counts as one that is down.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -18,20 +18,43 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// Any [`Store`], as one type. Clones are handles to the same store. An operation that takes over
 /// 5 s fails.
 #[derive(Clone)]
-pub struct AnyStore(Arc<dyn Erased>);
+pub struct AnyStore {
+    store: Arc<dyn Erased>,
+    /// Its operations never wait, so they run in their caller's task.
+    is_immediate: bool,
+}
 
 impl AnyStore {
     /// Wraps a store, unless it is an `AnyStore` already.
     pub fn new(store: impl Store) -> Self {
         let wrapped = (&store as &dyn Any).downcast_ref::<Self>().cloned();
-        wrapped.unwrap_or_else(|| Self(Arc::new(store)))
+        wrapped.unwrap_or_else(|| Self { store: Arc::new(store), is_immediate: false })
+    }
+
+    /// A store in memory whose operations finish at their first poll, so that none of them can be
+    /// cancelled half-way.
+    pub(crate) fn immediate() -> Self {
+        Self { store: Arc::new(MemoryStore::new()), is_immediate: true }
+    }
+
+    /// A caller that stops polling must not keep a connection, or its place in a queue, from others.
+    async fn on_its_own<T: Send + 'static>(
+        &self,
+        operation: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        if self.is_immediate {
+            return operation.await;
+        }
+        let task = AbortOnDropHandle::new(tokio::spawn(tokio::time::timeout(TIMEOUT, operation)));
+        let outcome = task.await.map_err(StoreError::new)?;
+        outcome.map_err(|_| StoreError::new(format!("no answer came in {TIMEOUT:?}")))?
     }
 }
 
 impl Store for AnyStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>, StoreError> {
-        let (store, key) = (self.0.clone(), key.clone());
-        on_its_own(async move { store.get(&key).await }).await
+        let (store, key) = (self.store.clone(), key.clone());
+        self.on_its_own(async move { store.get(&key).await }).await
     }
 
     async fn compare_and_set(
@@ -41,25 +64,26 @@ impl Store for AnyStore {
         value: Vec<u8>,
         life: Duration,
     ) -> Result<Option<u64>, StoreError> {
-        let (store, key) = (self.0.clone(), key.clone());
-        on_its_own(async move { store.compare_and_set(&key, expected, value, life).await }).await
+        let (store, key) = (self.store.clone(), key.clone());
+        self.on_its_own(async move { store.compare_and_set(&key, expected, value, life).await })
+            .await
     }
 
     async fn now(&self) -> Result<SystemTime, StoreError> {
-        let store = self.0.clone();
-        on_its_own(async move { store.now().await }).await
+        let store = self.store.clone();
+        self.on_its_own(async move { store.now().await }).await
     }
 
     async fn hint(&self, key: &Key) {
-        _ = tokio::time::timeout(TIMEOUT, self.0.hint(key)).await;
+        _ = tokio::time::timeout(TIMEOUT, self.store.hint(key)).await;
     }
 
     fn hints(&self) -> &Hints {
-        self.0.hints()
+        self.store.hints()
     }
 
     fn is_durable(&self) -> bool {
-        self.0.is_durable()
+        self.store.is_durable()
     }
 }
 
@@ -70,15 +94,6 @@ impl fmt::Debug for AnyStore {
 }
 
 type Operation<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
-
-/// A caller that stops polling must not keep a connection, or its place in a queue, from others.
-async fn on_its_own<T: Send + 'static>(
-    operation: impl Future<Output = Result<T, StoreError>> + Send + 'static,
-) -> Result<T, StoreError> {
-    let task = AbortOnDropHandle::new(tokio::spawn(tokio::time::timeout(TIMEOUT, operation)));
-    let outcome = task.await.map_err(StoreError::new)?;
-    outcome.map_err(|_| StoreError::new(format!("no answer came in {TIMEOUT:?}")))?
-}
 
 /// [`Store`] in a form that can stand behind a pointer.
 trait Erased: Send + Sync {

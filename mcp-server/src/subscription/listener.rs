@@ -123,6 +123,15 @@ impl Listener {
         self.topics.iter().map(|topic| (topic.clone(), Arc::as_ptr(&self.inbox).addr()))
     }
 
+    /// For a listener that may have missed changes.
+    pub(super) fn count_all_as_changed(&mut self) {
+        let offers = self.call.server.0.offers;
+        let lists = if offers.list_changes { self.inbox.lists } else { Lists::default() };
+        *self.inbox.changes.lock() = Changes { lists, uris: BTreeSet::new(), gap: true };
+        self.told.iter_mut().for_each(|told| *told = Snapshot::default());
+        self.inbox.changed.notify_one();
+    }
+
     /// The changes since the last call, or `None` once the stream should end. Safe to cancel.
     pub(super) async fn next(&self) -> Option<Changes> {
         let draining = async {

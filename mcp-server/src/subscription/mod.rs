@@ -9,8 +9,8 @@ use futures_util::future::join_all;
 use listener::{Changes, Listener, Topic};
 pub(crate) use listener::{Listeners, Lists};
 use mcp_protocol::{
-    JsonObject, SubscriptionFilter, SubscriptionsAcknowledgedNotificationParams,
-    SubscriptionsListenResult, meta_key, method,
+    CancelledNotificationParams, JsonObject, RequestId, SubscriptionFilter,
+    SubscriptionsAcknowledgedNotificationParams, SubscriptionsListenResult, meta_key, method,
 };
 pub(crate) use relay::Relay;
 use serde_json::json;
@@ -49,7 +49,7 @@ pub(crate) fn listen(
         Listener::new(call, lists, uris.map(|uri| Topic::Resource(uri.as_str().into())));
     async move {
         let call = listener.call.clone();
-        let meta = JsonObject::from_iter([(meta_key::SUBSCRIPTION_ID.into(), json!(call.id))]);
+        let meta = tag(&call.id);
         let is_watching = filter.resource_subscriptions.is_some();
         let _relay = if is_watching { Box::pin(relay::follow(&call.server)).await } else { None };
         if let Some(ids) = asked.task_ids.filter(|_| offers.tasks) {
@@ -79,14 +79,37 @@ pub(crate) fn listen(
     }
 }
 
+/// What tells a client on a duplex connection that the server has ended its subscription.
+pub(crate) fn cancellation(id: &RequestId) -> Outgoing {
+    let params = CancelledNotificationParams::new(id.clone()).meta(tag(id));
+    Outgoing::notification(method::CANCELLED, params)
+}
+
+/// The `_meta` of each message of a subscription.
+fn tag(id: &RequestId) -> JsonObject {
+    JsonObject::from_iter([(meta_key::SUBSCRIPTION_ID.into(), json!(id))])
+}
+
+/// When an older client's stream opens.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Start {
+    OnTime,
+    /// Changes may have passed unheard, so the client is told that everything has changed.
+    Late,
+}
+
 /// The work of an older client's stream, which ends when that client opens a newer one.
 pub(crate) async fn listen_as(
     call: Arc<Call>,
     peer: Peer,
+    start: Start,
 ) -> Result<impl Future<Output = Option<Outgoing>>, StoreError> {
     let lists = Lists { tools: true, prompts: true, resources: true };
     let relay = relay::follow(&call.server).await;
     let mut listener = Listener::new(call, lists, [Topic::AnyResource]);
+    if start == Start::Late {
+        listener.count_all_as_changed();
+    }
     let claim = Claim { peer, stream: Some(token::random_id()) };
     let take_over = |stored: &mut Subscriptions| {
         stored.stream.clone_from(&claim.stream);

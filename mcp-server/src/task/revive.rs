@@ -6,6 +6,7 @@ use std::{sync::Arc, time::Duration};
 
 use mcp_protocol::{ErrorCode, ErrorObject};
 use tokio::runtime::Handle;
+use tracing::Instrument;
 
 use super::{Detached, Status, TaskState, state::Fit};
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
     },
     definition::sealed::Common,
     error::excerpt,
+    exchange::task_span,
 };
 
 /// How long a task waits for a replica that still has its version of the tool.
@@ -63,7 +65,8 @@ pub(super) async fn visit(
         };
         let (attempt, lease) = (Attempt::of(journal), lease.serving(&call));
         let work = rounds::resume_task(call.clone(), Arc::new(invocation), attempt, lease);
-        tokio::spawn(supervise(call, Role::Task, |_| work));
+        let span = task_span(&call, &task.tool);
+        tokio::spawn(supervise(call, Role::Task, |_| work).instrument(span));
     }
     Ok(task)
 }

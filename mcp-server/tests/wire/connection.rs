@@ -215,3 +215,32 @@ async fn requests_that_seem_quick_still_wait_for_unsent_replies() {
         assert!(pipe.next().await["result"].is_object());
     }
 }
+
+/// A transport that selects between `receive` and something else drops it at any wait.
+#[tokio::test(start_paused = true)]
+async fn a_frame_is_served_even_if_receiving_it_is_cancelled_at_once() {
+    use futures_util::FutureExt;
+    let ask = |ctx: Ctx| async move { Ok(ctx.elicit::<Approval>("sure", "Sure?").await?.ok) };
+    let catalog = mcp_server::Catalog::new();
+    let server = builder().tool(Tool::new("ask", ask)).catalog(&catalog);
+    let mut pipe = Pipe::new(&server.store(mcp_server::store::MemoryStore::new()).build().unwrap());
+    let mut send = async |message: serde_json::Value| {
+        _ = pipe.send(message).now_or_never();
+        pipe.drain().await
+    };
+    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": { "elicitation": {} } });
+    assert_eq!(send(older(0, "initialize", hello)).await.len(), 1);
+    for (method, params) in [
+        ("logging/setLevel", json!({ "level": "info" })),
+        ("resources/subscribe", json!({ "uri": "a://1" })),
+    ] {
+        assert_eq!(send(older(1, method, params)).await.len(), 1, "{method}");
+    }
+    let question = send(older(2, "tools/call", json!({ "name": "ask" }))).await.remove(0);
+    let answer = accept(json!({ "ok": true }));
+    let replies = send(json!({ "jsonrpc": "2.0", "id": question["id"], "result": answer })).await;
+    assert_eq!(replies[0]["result"]["content"][0]["text"], "true");
+
+    catalog.tools().insert(Tool::new("new", || async {})).unwrap();
+    assert_eq!(pipe.drain().await[0]["method"], "notifications/tools/list_changed");
+}

@@ -157,6 +157,12 @@ async fn a_subscription_is_acknowledged_filtered_and_ended_cleanly() {
     drop(connection);
     let end: Value = serde_json::from_slice(outbound.next().await.unwrap().as_bytes()).unwrap();
     assert_eq!(end["result"]["_meta"]["io.modelcontextprotocol/subscriptionId"], end["id"]);
+    // After the result, which a client would otherwise ignore.
+    let notice: Value = serde_json::from_slice(outbound.next().await.unwrap().as_bytes()).unwrap();
+    assert_eq!(
+        (&notice["method"], &notice["params"]["requestId"], &notice["params"]["_meta"]),
+        (&json!("notifications/cancelled"), &json!("s"), &tagged("s"))
+    );
     assert!(outbound.next().await.is_none());
 
     let mut fixed = Pipe::new(&serving(Tool::new("t", || async {})));
@@ -174,6 +180,43 @@ async fn an_older_client_on_a_pipe_hears_without_asking_for_a_stream() {
     server.resource_updated("a://1");
     let methods: Vec<_> = pipe.drain().await.iter().map(|m| m["method"].clone()).collect();
     assert_eq!(methods, ["notifications/tools/list_changed", "notifications/resources/updated"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_older_client_on_a_pipe_hears_although_its_handshake_used_up_its_rate() {
+    let catalog = Catalog::new();
+    let server = builder().catalog(&catalog).rate_limit(1, Duration::from_secs(3600));
+    let mut pipe = Pipe::after_handshake(&server.build().unwrap(), "2025-11-25").await;
+    catalog.tools().insert(Tool::new("t", || async {})).unwrap();
+    let methods: Vec<_> = pipe.drain().await.iter().map(|m| m["method"].clone()).collect();
+    assert_eq!(methods, ["notifications/tools/list_changed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_older_client_on_a_pipe_that_had_to_wait_for_a_stream_hears_what_it_missed() {
+    let catalog = Catalog::new();
+    let server = limited(|limits| limits.streams = 1).catalog(&catalog).build().unwrap();
+    let other = both_eras(&server)[0].listen(&[]).await;
+    let mut pipe = Pipe::after_handshake(&server, "2025-11-25").await;
+    pipe.ask(older(1, "resources/subscribe", json!({ "uri": "a://1" }))).await;
+    catalog.tools().insert(Tool::new("missed", || async {})).unwrap();
+    drop(other);
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let methods: Vec<_> = pipe.drain().await.iter().map(|m| m["method"].clone()).collect();
+    for method in ["notifications/tools/list_changed", "notifications/resources/updated"] {
+        assert!(methods.contains(&method.into()), "{methods:?}");
+    }
+    catalog.tools().insert(Tool::new("heard", || async {})).unwrap();
+    assert_eq!(pipe.drain().await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_that_is_refused_gets_only_its_error() {
+    let server = limited(|limits| limits.streams = 1).catalog(&Catalog::new()).build().unwrap();
+    let (_other, mut pipe) = (both_eras(&server)[0].listen(&[]).await, Pipe::new(&server));
+    pipe.send(modern(1, "subscriptions/listen", json!({ "notifications": {} }))).await;
+    let said = pipe.drain().await;
+    assert!(said.len() == 1 && said[0]["error"].is_object(), "{said:?}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Outgoing, Server,
     call::Call,
-    store::{MemoryStore, Records},
+    store::{AnyStore, Records},
 };
 
 /// Unsent replies up to which a full connection still reads, to find the answer that a call waits
@@ -30,6 +30,7 @@ const MESSAGE_OVERHEAD: usize = 256;
 
 pub(crate) struct Link {
     /// An older client's settings and answers. They concern no other connection or replica.
+    /// Using them never waits, which is what makes `Connection::receive` safe to cancel.
     records: Records,
     turns: Semaphore,
     /// Held by the one request that waits for unsent replies to drain, so that only it is woken.
@@ -94,7 +95,7 @@ impl Link {
     pub(super) fn new(server: &Server) -> Self {
         let limits = server.limits();
         Self {
-            records: Records::new(MemoryStore::new(), ""),
+            records: Records::new(AnyStore::immediate(), ""),
             turns: Semaphore::new(limits.connection_requests.min(Semaphore::MAX_PERMITS)),
             head_of_queue: tokio::sync::Mutex::default(),
             state: State { senders: 1, limit: limits.connection_bytes, ..State::default() }.into(),
