@@ -75,9 +75,11 @@ pub const fn supplied<T: FromCtx>() -> usize {
 
 /// The names of the fields that a flattened `T` brings into the arguments.
 pub fn field_names<T: schemars::JsonSchema>() -> Vec<String> {
-    let schema = T::json_schema(&mut schemars::SchemaGenerator::default());
-    let fields = schema.get("properties").and_then(serde_json::Value::as_object);
-    fields.into_iter().flat_map(serde_json::Map::keys).cloned().collect()
+    let root = schemars::SchemaGenerator::default().into_root_schema_for::<T>().to_value();
+    // An `Option` has its struct behind a reference, in one of two alternatives.
+    let pointer = root["anyOf"][0]["$ref"].as_str().and_then(|it| it.strip_prefix('#'));
+    let schema = pointer.and_then(|pointer| root.pointer(pointer)).unwrap_or(&root);
+    schema["properties"].as_object().into_iter().flat_map(serde_json::Map::keys).cloned().collect()
 }
 
 /// Corrects the schema of arguments in which a parameter is flattened. `names` are those of the

@@ -250,6 +250,10 @@ fn a_flattened_field_that_is_also_a_parameter_is_a_fault() {
         most == paging.limit
     }
     #[tool]
+    async fn maybe(limit: u32, #[serde(flatten)] paging: Option<Paging>) -> bool {
+        paging.is_some_and(|paging| paging.limit == Some(limit))
+    }
+    #[tool]
     async fn two_structs(#[serde(flatten)] one: Paging, #[serde(flatten)] other: Paging) -> bool {
         one.page == other.page
     }
@@ -267,6 +271,7 @@ fn a_flattened_field_that_is_also_a_parameter_is_a_fault() {
     for (tool, name) in [
         (required::tool(), "page"),
         (optional::tool(), "limit"),
+        (maybe::tool(), "limit"),
         (two_structs::tool(), "limit"),
         (nested::tool(), "page"),
     ] {

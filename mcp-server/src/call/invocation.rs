@@ -109,10 +109,12 @@ impl Invocation {
             _ => return Ok(values),
         };
         if let Value::Object(fields) = &mut values {
-            // In version 1 of sealed state and of records, an input that takes unknown fields has
-            // `_meta` in its digest.
-            let is_in_digest = |name: &str| name == META && !parameters.refuses_others();
+            // Stored digests of calls to an input that takes unknown fields include `_meta`, and
+            // must still match. So it counts there, unless the server has named it a second time.
             let ignored = &call.server.0.ignored_arguments;
+            let is_named = ignored.iter().filter(|name| *name == META).count() > 1;
+            let is_in_digest =
+                |name: &str| name == META && !parameters.refuses_others() && !is_named;
             fields.retain(|name, _| !parameters.ignores(name, ignored) || is_in_digest(name));
         }
         Ok(values)

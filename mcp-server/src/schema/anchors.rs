@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     references::merge,
-    tree::{descendants, reference_to, take},
+    tree::{descendants, escape, reference_to, take},
 };
 
 /// Rewrites the references in `schema`, which is a copy of what lies at `pointer` in `home`. One
@@ -48,10 +48,16 @@ fn recursion_root(home: &Value, place: &str, component: &str) -> Option<String> 
 /// The schema with this anchor: one around `place`, or else any in `home`.
 fn anchored(home: &Value, place: &str, name: &str) -> Option<String> {
     let has_it = |schema: &Value| schema["$anchor"] == name || schema["$dynamicAnchor"] == name;
-    match enclosing(home, place).find(|(_, schema)| has_it(schema)) {
-        Some((at, _)) => Some(at.to_owned()),
-        None => descendants(home).into_iter().find(|(_, schema)| has_it(schema)).map(|(at, _)| at),
+    if let Some((at, _)) = enclosing(home, place).find(|(_, schema)| has_it(schema)) {
+        return Some(at.to_owned());
     }
+    let components = home["components"]["schemas"].as_object().into_iter().flatten();
+    let components =
+        components.map(|(name, it)| (format!("/components/schemas/{}", escape(name)), it));
+    [(String::new(), home)].into_iter().chain(components).find_map(|(root, schema)| {
+        let found = descendants(schema).into_iter().find(|(_, schema)| has_it(schema));
+        found.map(|(at, _)| root + &at)
+    })
 }
 
 /// The values around `place`, from the root inwards, each with its pointer.

@@ -12,7 +12,7 @@ use super::{
     report::{clip, line},
     rules::{Origin, ROOT, Rules},
     scan,
-    untagged::{Untagged, count_refusals},
+    untagged::{Errors, Untagged},
     validator::Validator,
 };
 
@@ -74,10 +74,7 @@ impl Checker {
         mending: Mending,
     ) -> Result<T, String> {
         let arguments = self.conform(arguments, mending, complaint::<T>)?;
-        if let Some(untagged) = &self.untagged {
-            untagged.check(&arguments, count_refusals::<T>).map_err(|fault| refusal(&[fault]))?;
-        }
-        T::deserialize(&arguments).or_else(|_| {
+        let decoded = T::deserialize(&arguments).or_else(|_| {
             // Only text can hold a 128-bit integer. It also gives better errors than a `Value`,
             // which under `arbitrary_precision` says only "invalid number".
             let text = digits::restore(&arguments, sent);
@@ -89,7 +86,11 @@ impl Checker {
                 };
                 refusal(&[line(&error.path().to_string(), &problem)])
             })
-        })
+        })?;
+        if let Some(untagged) = &self.untagged {
+            untagged.check(&arguments, Errors::of::<T>).map_err(|fault| refusal(&[fault]))?;
+        }
+        Ok(decoded)
     }
 
     pub(crate) fn header_params(&self) -> &[HeaderParam] {

@@ -43,9 +43,10 @@ fn derive_with(root: fn(SchemaGenerator) -> Schema, purpose: Purpose) -> Value {
     // A hand-written `JsonSchema` may refer in ways that only the full validator follows.
     let portable =
         |schema| rewrite(schema, &Value::Null, purpose).unwrap_or_else(|(as_is, _)| as_is);
+    let finish = |schema| if purpose == Purpose::AsGenerated { schema } else { portable(schema) };
     let schema = generate(false);
     let Some(named) = schema["$defs"].as_object().map(Map::len) else {
-        return portable(schema);
+        return finish(schema);
     };
     // schemars leaves out a field's `range`, `length` or `pattern` if its type is a reference, as
     // a newtype is. Its own inlining keeps them, but has no bound, so it runs only when it is
@@ -53,13 +54,13 @@ fn derive_with(root: fn(SchemaGenerator) -> Schema, purpose: Purpose) -> Value {
     let text = schema.to_string();
     let is_tree = text.matches(r#""$ref""#).count() == named && named <= MAX_DEPTH / 2;
     if !is_tree || text.len() > MAX_INLINED {
-        let schema = portable(schema);
-        let recursive = schema["$defs"].as_object().map_or(0, Map::len);
-        if recursive > MAX_UNROLLED || schema.to_string().len() > MAX_INLINED {
-            return schema;
+        let rewritten = portable(schema.clone());
+        let recursive = rewritten["$defs"].as_object().map_or(0, Map::len);
+        if recursive > MAX_UNROLLED || rewritten.to_string().len() > MAX_INLINED {
+            return if purpose == Purpose::AsGenerated { schema } else { rewritten };
         }
     }
-    portable(generate(true))
+    finish(generate(true))
 }
 
 fn unwrap_description(schema: &mut Schema) {

@@ -18,6 +18,10 @@ pub(super) fn modernize(schema: &mut Value) {
     if schema.get("properties").is_some_and(|properties| *properties == json!([])) {
         schema["properties"] = json!({});
     }
+    // Generators write this for values that they cannot list.
+    if schema["enum"] == json!([]) {
+        take(schema, "enum");
+    }
     if let Some(example) = take(schema, "example") {
         merge(schema, json!({"examples": [example]}));
     }
@@ -121,10 +125,6 @@ pub(super) fn repair_lists(schema: &mut Value) {
     if !marked.is_empty() {
         marked.sort();
         merge(schema, json!({"required": marked}));
-    }
-    // Generators write this for values that they cannot list.
-    if schema["enum"] == json!([]) {
-        take(schema, "enum");
     }
     for keyword in ["required", "type", "enum"] {
         schema.get_mut(keyword).into_iter().for_each(drop_repeats);

@@ -8,7 +8,7 @@ use super::{
     derive::derive,
     mend::{mend, mend_at, whole_float},
     portable::Purpose,
-    ranges,
+    ranges::bound_each_f32,
     rules::{Origin, ROOT, Rules},
     tree::list,
     validator::NEEDS_FEATURE,
@@ -26,7 +26,7 @@ impl Form {
     pub(crate) fn derived<T: JsonSchema>() -> Result<Self, String> {
         let mut whole = derive::<T>(Purpose::OpenInput);
         let schema = flat(&whole)?;
-        ranges::spell_out(&mut whole, ranges::F32);
+        bound_each_f32(&mut whole);
         Ok(Self { schema, rules: Rules::compile(&flat(&whole)?, Origin::Written) })
     }
 

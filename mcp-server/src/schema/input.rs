@@ -13,7 +13,7 @@ use super::{
     outgoing::{self, Source},
     pattern,
     portable::{Purpose, with_object_root},
-    ranges,
+    ranges::bound_each_f32,
     rules::{Origin, Rules},
     tree::{descendants, escape, fault, take},
     untagged::Untagged,
@@ -52,11 +52,8 @@ impl Input {
         } else {
             None
         };
-        let stricter = outgoing::prepare(&mut schema, Source::Derived).then(|| {
-            let mut whole = with_object_root(derive(purpose));
-            ranges::spell_out(&mut whole, ranges::F32);
-            whole
-        });
+        let withholds_rules = outgoing::prepare(&mut schema, Source::Derived);
+        let stricter = withholds_rules.then(|| with_object_root(with_all_rules(derive, purpose)));
         Self { schema: with_object_root(schema), derive: Some(derive), stand_in, stricter }
     }
 
@@ -131,9 +128,9 @@ impl Input {
         } else if origin == Origin::Written || !rules.partial.is_empty() {
             validator = validate(schema, &mut faults);
         }
-        let open = |derive: fn(Purpose) -> Value| move || derive(Purpose::OpenInput);
+        let as_generated = |derive| move || with_all_rules(derive, Purpose::AsGenerated);
         finish(faults).map(|()| Checker {
-            untagged: self.derive.and_then(|derive| Untagged::new(&rules, open(derive))),
+            untagged: self.derive.and_then(|derive| Untagged::new(&rules, as_generated(derive))),
             parameters: Parameters::of(&rules),
             rules,
             validator,
@@ -141,6 +138,12 @@ impl Input {
             stand_in: self.stand_in,
         })
     }
+}
+
+fn with_all_rules(derive: fn(Purpose) -> Value, purpose: Purpose) -> Value {
+    let mut schema = derive(purpose);
+    bound_each_f32(&mut schema);
+    schema
 }
 
 /// schemars requires a field twice if a struct has it and also flattens a struct that has it. serde

@@ -237,7 +237,8 @@ impl<'a> Walk<'a> {
         let text =
             if value.as_array().is_some_and(Vec::is_empty) { Some("{}") } else { value.as_str() };
         let text = text.filter(|_| self.mending == Mending::On);
-        // A type gets these back from the client's text. A `Value` would get them rounded.
+        // A `u128` gets a long integer's digits back from the client's text. The handler of a
+        // run-time schema would get it rounded.
         let keeps_digits =
             self.rules.origin == Origin::Derived && text.is_some_and(digits::is_integer);
         let inner = text.and_then(|text| scan::parse(self.rules, text).ok()).filter(|inner| {

@@ -19,6 +19,8 @@ pub(super) enum Purpose {
     /// A derived input whose structs refuse unknown fields.
     ClosedInput,
     OpenInput,
+    /// A derived input as schemars generates it, which is never sent.
+    AsGenerated,
     /// An input in which `null` may mean something else than leaving a property out.
     ImportedInput,
     ImportedInputWithoutNull,
@@ -32,7 +34,7 @@ impl Purpose {
     }
 
     fn is_derived(self) -> bool {
-        matches!(self, Self::ClosedInput | Self::OpenInput | Self::Output)
+        matches!(self, Self::ClosedInput | Self::OpenInput | Self::AsGenerated | Self::Output)
     }
 }
 
@@ -68,7 +70,8 @@ pub(super) fn rewrite(
         Rewriter { references: references.clone().inlining(Inlining::UsedOnce), purpose }.run()
     });
     let inlined = Rewriter { references, purpose }.run();
-    // There is no middle way, since a host that cannot follow references needs all of them gone.
+    // Inlining only some more would help nobody: a host that cannot follow references needs all of
+    // them gone.
     let size = |schema: &Value| schema.to_string().len();
     let is_much_smaller = |compact: &Value| size(compact) * 5 / 4 + SLACK_BYTES < size(&inlined);
     Ok(compact.filter(is_much_smaller).unwrap_or(inlined))

@@ -14,6 +14,8 @@ use super::{
 const BUDGET: usize = 256 * 1024;
 /// A target of up to this many bytes takes hardly more room than a reference to it.
 const TINY: usize = 64;
+/// How many names for one definition are followed.
+const MAX_CHAIN: usize = 8;
 
 /// Keywords that describe a value without constraining it.
 pub(super) const ANNOTATIONS: &[&str] = &[
@@ -128,7 +130,7 @@ impl References {
             Inlining::UsedOnce => {
                 target.uses == 1
                     || target.size <= TINY && target.refers_to.is_empty()
-                    || needs_merging(schema, &target.schema)
+                    || self.needs_merging(schema, &pointer)
             }
         };
         is_inlined.then_some(())?;
@@ -141,8 +143,8 @@ impl References {
         Some(())
     }
 
-    /// If `schema` refers to a shared target of which `change` makes a copy, it comes to refer to
-    /// that copy, whose name ends in `label`.
+    /// Points `schema`'s reference to a changed copy of its target, and leaves the target to its
+    /// other users. The copy's name ends in `label`. If `change` gives `None`, nothing is done.
     pub(super) fn refer_to_copy(
         &mut self,
         schema: &mut Value,
@@ -182,12 +184,48 @@ impl References {
             self.unwritten.push(pointer.clone());
         }
         schema["$ref"] = format!("#/$defs/{}", self.kept[&pointer]).into();
-        // The object around the reference needs these, to know whether it requires the property.
-        for mark in ["readOnly", "writeOnly"] {
-            if self.targets.get(&pointer).is_some_and(|target| target.schema[mark] == true) {
-                merge(schema, json!({mark: true}));
+        if self.inlining == Inlining::All {
+            return;
+        }
+        self.copy_marks(&pointer, schema);
+        // Beside the reference, `required` and `additionalProperties` must know the target's
+        // properties, as they would if it were inlined.
+        let is_closed = schema["additionalProperties"] == false;
+        for (name, property) in self.properties_of(&pointer) {
+            let mut outline = json!({});
+            if list(&schema["required"]).iter().any(|required| required == name) {
+                copy_marks(property, &mut outline);
+                sole_reference(property).inspect(|to| self.copy_marks(to, &mut outline));
+            }
+            if is_closed || outline != json!({}) {
+                merge(schema, json!({"properties": {name: outline}}));
             }
         }
+    }
+
+    /// A target, and those that it is only another name for.
+    fn chain(&self, pointer: &str) -> impl Iterator<Item = &Value> {
+        let schema_at = |pointer: &str| self.targets.get(pointer).map(|target| &target.schema);
+        let next = move |schema: &&Value| schema_at(&sole_reference(schema)?);
+        std::iter::successors(schema_at(pointer), next).take(MAX_CHAIN)
+    }
+
+    fn properties_of(&self, pointer: &str) -> impl Iterator<Item = (&String, &Value)> {
+        self.chain(pointer).filter_map(|schema| schema["properties"].as_object()).flatten()
+    }
+
+    fn copy_marks(&self, pointer: &str, to: &mut Value) {
+        self.chain(pointer).for_each(|schema| copy_marks(schema, to));
+    }
+
+    /// Whether a reference would be wrong beside its target: a header's mark needs the type, and
+    /// a target that refuses unknown fields would refuse those beside the reference.
+    fn needs_merging(&self, referring: &Value, pointer: &str) -> bool {
+        let is_unknown = |name| self.properties_of(pointer).all(|(known, _)| known != name);
+        let mut own = referring["properties"].as_object().into_iter().flatten();
+        referring.get("x-mcp-header").is_some()
+            || self.chain(pointer).any(|schema| schema["additionalProperties"] == false)
+                && own.any(|(name, _)| is_unknown(name))
     }
 
     /// The next definition that the result needs, with its name.
@@ -213,14 +251,19 @@ impl References {
     }
 }
 
-/// Whether a reference means something else beside its target than merged with it: a header's mark
-/// needs the type, and the fields of one side must not be unknown to the other.
-fn needs_merging(referring: &Value, target: &Value) -> bool {
-    let is_closed = |schema: &Value| schema["additionalProperties"] == false;
-    let mut own = referring["properties"].as_object().into_iter().flatten();
-    referring.get("x-mcp-header").is_some()
-        || is_closed(referring)
-        || is_closed(target) && own.any(|(name, _)| target["properties"].get(name).is_none())
+/// The pointer of a schema's `$ref`, or of the one in an `allOf` of one schema.
+fn sole_reference(schema: &Value) -> Option<String> {
+    match list(&schema["allOf"]) {
+        [only] if schema.get("$ref").is_none() => local_pointer(&only["$ref"]),
+        _ => local_pointer(&schema["$ref"]),
+    }
+}
+
+/// Copies the marks by which an object knows whether it requires a property.
+fn copy_marks(from: &Value, to: &mut Value) {
+    for mark in ["readOnly", "writeOnly"].into_iter().filter(|mark| from[mark] == true) {
+        merge(to, json!({mark: true}));
+    }
 }
 
 fn without_definitions(schema: &Value) -> Value {

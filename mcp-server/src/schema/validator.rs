@@ -19,13 +19,28 @@ pub(super) struct Validator(jsonschema::Validator);
 impl Validator {
     /// Compiles `schema`. A fault is placed `at` a pointer, or else where it is in `schema`.
     pub(super) fn new(schema: &Value, at: Option<&str>) -> Result<Self, String> {
-        let mut schema = schema.clone();
-        respell_patterns(&mut schema);
-        let options = jsonschema::options().offline().should_validate_formats(true);
-        // Another crate in the build may turn on the validator's own checks of these.
-        let options = (ANNOTATION_FORMATS.into_iter())
-            .fold(options, |options, format| options.with_format(format, |_| true));
-        options.build(&schema).map(Self).map_err(|error| {
+        use super::pattern::{for_linear_engine, for_validator};
+        // Another crate in the build may turn on the validator's own checks of these formats.
+        let options = ANNOTATION_FORMATS.into_iter().fold(
+            jsonschema::options().offline().should_validate_formats(true),
+            |options, format| options.with_format(format, |_| true),
+        );
+        let (mut respelt, mut has_boundary) = (schema.clone(), false);
+        respell_patterns(&mut respelt, &mut |pattern| {
+            let spelling = for_validator(pattern);
+            has_boundary |= for_linear_engine(&spelling) != spelling;
+            spelling
+        });
+        if has_boundary {
+            let mut linear = respelt.clone();
+            respell_patterns(&mut linear, &mut |spelling| for_linear_engine(spelling));
+            let options = options.clone().with_pattern_options(jsonschema::PatternOptions::regex());
+            // It fails if a pattern has a lookaround of its own, or a backreference.
+            if let Ok(validator) = options.build(&linear) {
+                return Ok(Self(validator));
+            }
+        }
+        options.build(&respelt).map(Self).map_err(|error| {
             let problem = super::report::clip(&error.to_string(), 300);
             fault(at.unwrap_or(error.instance_path().as_str()), problem)
         })
@@ -51,31 +66,30 @@ impl Validator {
     }
 }
 
-/// Gives each pattern the spelling in which the validator matches what JavaScript would. It looks
-/// under unknown keywords too, since a reference may lead there.
+/// Replaces each pattern, under unknown keywords too, since a reference may lead there.
 #[cfg(feature = "validation")]
-fn respell_patterns(schema: &mut Value) {
-    use super::{pattern::for_validator, references::merge, tree::TABLES};
+fn respell_patterns(schema: &mut Value, spell: &mut dyn FnMut(&str) -> String) {
+    use super::{references::merge, tree::TABLES};
     if let Value::Array(schemas) = schema {
-        return schemas.iter_mut().for_each(respell_patterns);
+        return schemas.iter_mut().for_each(|schema| respell_patterns(schema, spell));
     }
     for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
         match (keyword.as_str(), value) {
             ("const" | "enum" | "default" | "examples", _) => {}
-            ("pattern", Value::String(pattern)) => *pattern = for_validator(pattern),
+            ("pattern", Value::String(pattern)) => *pattern = spell(pattern),
             ("patternProperties", Value::Object(keyed)) => {
                 for (pattern, mut rule) in std::mem::take(keyed) {
-                    respell_patterns(&mut rule);
-                    match keyed.entry(for_validator(&pattern)) {
+                    respell_patterns(&mut rule, spell);
+                    match keyed.entry(spell(&pattern)) {
                         serde_json::map::Entry::Vacant(free) => drop(free.insert(rule)),
                         serde_json::map::Entry::Occupied(same) => merge(same.into_mut(), rule),
                     }
                 }
             }
             (keyword, Value::Object(named)) if TABLES.contains(&keyword) => {
-                named.values_mut().for_each(respell_patterns);
+                named.values_mut().for_each(|schema| respell_patterns(schema, spell));
             }
-            (_, other) => respell_patterns(other),
+            (_, other) => respell_patterns(other, spell),
         }
     }
 }

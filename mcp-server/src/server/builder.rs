@@ -243,6 +243,10 @@ impl ServerBuilder {
     /// Names fields that a host adds to the arguments of every call, such as `toolCallId`. A tool
     /// or prompt never sees one, unless it has a parameter of that name. `_meta` is always among
     /// them.
+    ///
+    /// They also play no part when two rounds of a call, or two calls under
+    /// [`once_for`](Ctx::once_for), are compared. For an input that takes unknown fields, that holds
+    /// for `_meta` only if it is named here.
     pub fn ignore_arguments(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.ignored_arguments.extend(names.into_iter().map(Into::into));
         self

@@ -63,3 +63,14 @@ async fn an_ignored_field_does_not_make_a_repeated_call_a_different_one() {
         assert_eq!(host.call(&sent).await, Ok(json!(0)));
     }
 }
+
+#[tokio::test]
+async fn an_open_input_compares_meta_unless_the_server_names_it() {
+    let pay = |ctx: Ctx, _| async move { ctx.once_for("order", || async { Ok(1) }).await };
+    for (names, is_the_same_call) in [(vec![], false), (vec!["_meta"], true)] {
+        let tool = Tool::with_schema("tool", json!({"type": "object"}), pay);
+        let host = Host::new(builder().ignore_arguments(names).tool(tool));
+        assert_eq!(host.call(&json!({"_meta": {"n": 1}})).await, Ok(json!(1)));
+        assert_eq!(host.call(&json!({"_meta": {"n": 2}})).await.is_ok(), is_the_same_call);
+    }
+}

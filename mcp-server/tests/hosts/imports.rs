@@ -190,7 +190,7 @@ async fn lists_that_json_schema_forbids_are_repaired() {
             "a": {"type": ["string", "string"], "enum": ["x", "x"]},
             "b": {"required": false},
             "c": {"type": "string", "required": true},
-            "d": {"type": "string", "enum": []},
+            "d": {"type": "string", "enum": [], "nullable": true},
         },
     });
     let meant = json!({
@@ -201,7 +201,7 @@ async fn lists_that_json_schema_forbids_are_repaired() {
             "a": {"type": ["string"], "enum": ["x"]},
             "b": {},
             "c": {"type": "string"},
-            "d": {"type": "string"},
+            "d": {"type": ["string", "null"]},
         },
     });
     assert_eq!(Host::of(echo_with(Portable::new().input(written).unwrap())).input().await, meant);
@@ -236,6 +236,46 @@ async fn a_definition_that_is_used_often_is_sent_once() {
 }
 
 #[test]
+fn a_schema_means_the_same_whether_or_not_its_references_stay() {
+    let to = |name: &str| json!({"$ref": format!("#/components/schemas/{name}")});
+    let text = "Long. ".repeat(300);
+    let api = json!({"components": {"schemas": {
+        "Id": {"type": "string", "readOnly": true},
+        "Open": {"$anchor": "open", "properties": {"id": to("Id"), "n": {}}, "description": text},
+        "Closed": {"properties": {"n": {}}, "additionalProperties": false, "description": text},
+        "Alias": {"allOf": [to("Closed")]},
+        "Named": {"$ref": "#open"},
+    }}});
+    for (schema, valid, invalid) in [
+        (json!({"allOf": [to("Open")], "required": ["id", "n"]}), json!({"n": 1}), json!({})),
+        (
+            json!({"allOf": [to("Named")], "additionalProperties": false}),
+            json!({"n": 1}),
+            json!({"x": 1}),
+        ),
+        (
+            json!({"allOf": [to("Alias")], "properties": {"x": {}}}),
+            json!({"x": 1}),
+            json!({"y": 1}),
+        ),
+    ] {
+        let [few, many] = [0, 20].map(|uses| {
+            let mut properties =
+                Value::from_iter((0..uses).map(|n| (format!("f{n}"), to("Alias"))));
+            for copy in ["it", "again", "thrice"].into_iter().take(1 + uses) {
+                properties[copy] = schema.clone();
+            }
+            Portable::new().document(&api).input(json!({"properties": properties})).unwrap()
+        });
+        assert!(few.get("$defs").is_none() && many.get("$defs").is_some(), "{many}");
+        for input in [few, many] {
+            let is_valid = |it| validator(&input).is_valid(&json!({"it": it}));
+            assert!(is_valid(&valid) && !is_valid(&invalid), "{schema}");
+        }
+    }
+}
+
+#[test]
 fn vendors_keys_go_but_for_the_header_mark() {
     let api = json!({"Region": {"type": "string", "x-owner": "a", "default": {"x-data": 1}}});
     let region = json!({"$ref": "#/Region", "x-owner": "b", "x-mcp-header": "Region"});
@@ -257,6 +297,7 @@ async fn a_format_binds_an_imported_input_but_not_an_output() {
     let host = Host::of(echo_with(json!({"type": "object"})).output_schema(output));
     assert_eq!(host.call(&relative).await, Ok(relative.clone()));
     Host::of(echo_with(Portable::new().input(schema).unwrap())).refuses(&[(relative, "uri")]).await;
+    assert_eq!(Portable::new().output(json!({"not": {"format": "uri"}})).unwrap(), json!({}));
 }
 
 #[tokio::test]

@@ -42,9 +42,21 @@ async fn an_imported_pattern_is_respelt_for_javascript() {
 
 #[test]
 fn an_imported_pattern_with_no_spelling_in_javascript_is_not_sent() {
-    for pattern in
-        ["(?i)a", "a++", "(?>a)", "(", r"a\", r"\h", r"\p{Print}", "[z-a]", "[a-z&&[^b]]", r"\1"]
-    {
+    for pattern in [
+        "(?i)a",
+        "a++",
+        "(?>a)",
+        "(",
+        r"a\",
+        r"\h",
+        r"\p{Print}",
+        "[z-a]",
+        "[a-z&&[^b]]",
+        "[a-z[0-9]]",
+        "[[:^digit:]]",
+        r"[\w--\d]",
+        r"\1",
+    ] {
         let schema = Portable::new().output(json!({"type": "string", "pattern": pattern}));
         assert_eq!(schema.unwrap(), json!({"type": "string"}), "{pattern}");
     }
@@ -59,6 +71,10 @@ fn leaving_out_a_pattern_refuses_nothing_that_was_valid() {
         (json!({"not": {"$ref": "#/Lost"}}), json!("b")),
         (json!({"oneOf": [lost, {"pattern": "^b"}]}), json!("b")),
         (json!({"if": lost, "then": false}), json!("b")),
+        (
+            json!({"allOf": [{"patternProperties": {"(?i)^a": {}}}, {}], "unevaluatedProperties": false}),
+            json!({"A": 1}),
+        ),
         (json!({"contains": lost, "maxContains": 1}), json!(["a", "b"])),
         (
             json!({"patternProperties": {"(?i)^a": {}}, "additionalProperties": false}),
@@ -126,4 +142,11 @@ async fn a_hand_written_pattern_is_sent_untouched_and_has_its_meaning_in_javascr
         assert!(host.call(&json!({good: 1})).await.is_err(), "{pattern}");
         assert!(host.call(&json!({bad: 1})).await.is_ok(), "{pattern}");
     }
+}
+
+#[tokio::test]
+async fn a_word_boundary_is_found_in_a_long_text() {
+    let (pattern, filler) = (r"\bfoo\b", "abcdé ".repeat(200_000));
+    let host = Host::of(echo_with(with_pattern(pattern)));
+    assert!(host.call(&json!({"text": filler + "éfoo"})).await.is_ok());
 }

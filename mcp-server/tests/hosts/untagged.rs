@@ -1,7 +1,7 @@
 //! serde gives a value to the first variant of an untagged enum that can read it, whichever
 //! variant's schema the value fits.
 
-use std::{collections::BTreeMap, fmt::Debug};
+use std::{collections::BTreeMap, fmt::Debug, net::IpAddr};
 
 use mcp_server::{Json, Tool};
 use schemars::JsonSchema;
@@ -116,4 +116,86 @@ async fn a_variant_that_refuses_a_value_by_itself_leaves_it_to_the_next() {
     assert_eq!(line, "Line { at: [Raised([1, 2, 3]), Flat([4, 5]), Raised([6, 7, 8])] }");
     let keyed = given::<BTreeMap<u8, Position>>(json!({"1": [1, 2, 3]})).await;
     assert_eq!(keyed, "{1: Raised([1, 2, 3])}");
+}
+
+#[tokio::test]
+async fn types_that_check_themselves_hide_no_broken_rule() {
+    types! {
+        #[derive(Debug)]
+        enum Preset { Least, Most }
+
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum Amount {
+            Nothing,
+            Named(Preset),
+            Small { #[schemars(range(max = 100))] amount: u32 },
+            Approved { amount: u32, approver: String },
+        }
+
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum Address { Ip(IpAddr), Name(#[schemars(length(max = 5))] String) }
+
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum List { Pair(#[schemars(length(equal = 2))] Vec<u8>), Any(Vec<u8>) }
+
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum Ratio { Single(f32), Double(f64) }
+
+        #[derive(Debug)]
+        struct Paging { page: u32 }
+
+        #[derive(Debug)]
+        #[serde(tag = "kind")]
+        enum Order { Sale { to: Address, pay: Amount, #[serde(flatten)] paging: Option<Paging> } }
+    }
+    let large = json!({"amount": 5000, "approver": "ada"});
+    assert_refused(&given::<Option<Amount>>(large.clone()).await, "it.amount");
+    assert_refused(&given::<(Address, Amount)>(json!(["a.b", large])).await, "it[1].amount");
+    assert_refused(&given::<Address>(json!("too long")).await, "it");
+    assert_refused(&given::<List>(json!([1, 2, 3])).await, "it");
+    assert_refused(&given::<Ratio>(json!(1e39)).await, "it");
+    for to in ["a.b", "::1"] {
+        let sale = json!({"kind": "Sale", "to": to, "pay": large});
+        assert_refused(&given::<Order>(sale).await, "it.pay.amount");
+    }
+    let addresses = given::<Vec<Address>>(json!(["a.b", "127.0.0.1", "::1"])).await;
+    assert_eq!(addresses, r#"[Name("a.b"), Ip(127.0.0.1), Ip(::1)]"#);
+}
+
+#[tokio::test]
+async fn a_rule_of_a_variant_that_serde_passes_over_refuses_nothing() {
+    types! {
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum Level {
+            Tagged { #[schemars(range(max = 10))] n: u32, tag: String },
+            Byte { n: u8 },
+            Word { n: u32 },
+        }
+
+        /// Like a UUID, it takes more than its format allows.
+        #[derive(Debug)]
+        #[schemars(extend("format" = "uuid"))]
+        struct Id(String);
+
+        #[derive(Debug)]
+        #[serde(untagged)]
+        enum Subject { Id(Id), Name(String) }
+
+        #[derive(Debug)]
+        #[serde(tag = "kind")]
+        enum Batch { Of { levels: Vec<Level>, keys: Vec<Key> } }
+    }
+    assert_eq!(given::<Level>(json!({"n": 300})).await, "Word { n: 300 }");
+    assert_eq!(given::<Subject>(json!("67e5")).await, r#"Id(Id("67e5"))"#);
+    let batch = json!({"kind": "Of", "levels": [{"n": 3}, {"n": 300}], "keys": []});
+    assert!(given::<Batch>(batch).await.contains("[Byte { n: 3 }, Word { n: 300 }]"));
+    let batch = json!({"kind": "Of", "levels": [], "keys": ["a", "b"]});
+    assert!(given::<Batch>(batch).await.contains(r#"[Name("a"), Name("b")]"#));
+    let wide = given::<(u128, Key)>(json!(["100000000000000000000", "a"])).await;
+    assert_eq!(wide, r#"(100000000000000000000, Name("a"))"#);
 }

@@ -43,15 +43,23 @@ impl Reader<'_> {
 
     fn class(&mut self) -> Result<Spelling, Objection> {
         let is_negated = self.eat("^");
-        let mut members = Spelling::default();
+        let (mut members, mut has_opening_bracket, mut has_difference) =
+            (Spelling::default(), false, false);
         // Other engines read the first `]` of `[^]]` as a member. In JavaScript it ends the class.
         let mut takes_bracket = self.syntax == Syntax::Lenient
             && self.rest.strip_prefix(']').is_some_and(has_lone_closing_bracket);
         while std::mem::take(&mut takes_bracket) || !self.eat("]") {
-            if self.syntax == Syntax::Lenient && self.rest.starts_with("&&[") {
-                return Err("JavaScript has no intersection of classes");
-            }
+            let before = self.rest;
             members.push(&self.member()?);
+            let member = &before[..before.len() - self.rest.len()];
+            has_opening_bracket |= member == "[" || member.ends_with("-[");
+            has_difference |=
+                member.contains("--") || member.ends_with('-') && self.rest.starts_with('-');
+        }
+        // Rust and Java read `[a-z[0-9]]` and `[\w--\d]` as operations on sets.
+        let is_nested = has_opening_bracket && has_lone_closing_bracket(self.rest);
+        if self.syntax == Syntax::Lenient && (is_nested || has_difference) {
+            return Err("JavaScript has no operations on classes");
         }
         let for_clients = format!("[{}{}]", if is_negated { "^" } else { "" }, members.for_clients);
         Ok(Spelling::new(for_clients, class(is_negated, &members.for_validator)))

@@ -35,3 +35,10 @@ pub(super) fn for_validator(pattern: &str) -> String {
         .or_else(|_| Reader::spell(pattern, Syntax::Lenient))
         .map_or_else(|_| pattern.to_owned(), |it| it.for_validator)
 }
+
+/// A spelling from [`for_validator`] with its word boundaries as only Rust's linear engine writes
+/// them. As lookarounds they need the backtracking one, which gives up on a long text.
+#[cfg(feature = "validation")]
+pub(super) fn for_linear_engine(spelling: &str) -> String {
+    spelling.replace(reader::BOUNDARY, r"(?-u:\b)").replace(reader::NO_BOUNDARY, r"(?-u:\B)")
+}

@@ -3,8 +3,8 @@
 use super::Objection;
 
 /// JavaScript's word boundaries know only ASCII letters, where Rust's know all.
-const BOUNDARY: &str = r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))";
-const NO_BOUNDARY: &str = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))";
+pub(super) const BOUNDARY: &str = r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))";
+pub(super) const NO_BOUNDARY: &str = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))";
 
 const UNRELIABLE_REFERENCE: Objection = "engines differ on this backreference";
 

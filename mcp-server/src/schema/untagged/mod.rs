@@ -1,209 +1,182 @@
 //! Keeping an untagged enum from giving a value to a variant whose rules it breaks.
 //!
 //! A schema admits a value that fits any variant. serde gives it to the first variant that can read
-//! it, and knows nothing of a `range`, `length` or `pattern`. So `{"amount": 5000, "approver": "A"}`
-//! can pass as an `Approved`, and arrive as a `Small`, whose amount is at most 100.
+//! it, and knows nothing of a `range`, `length` or `pattern`. So a payment of 5000 with an approver
+//! can pass the schema as an `Approved`, and arrive as a `Small`, whose amount is at most 100.
 //!
-//! A broken rule does not show that this will happen, since a `u8`, an array or a type of the
-//! author's refuses such a value by itself, and serde then tries the next variant. So:
+//! The schema alone cannot say which variant serde takes, since a type may refuse a value by
+//! itself, as an `IpAddr` does. But each variant that serde passes over makes one error. So:
 //!
-//! 1. A walk follows serde's order. It finds the most values that types could have refused, if the
-//!    arguments were to end up with a rule broken. Most often they cannot end up so.
-//! 2. If they can, they are decoded once, and the [`refusals`] are counted. More than the
-//!    walk's number shows that serde passed over every variant that it had to.
+//! 1. A walk finds whether any variant with the value's shape has a rule that the value breaks.
+//!    Most often none has, and the check ends.
+//! 2. Otherwise the arguments are decoded once more, and the [`errors`] are counted.
+//! 3. A second walk works out how many errors each choice of variants would make. The call is
+//!    refused if the count fits a choice that breaks a rule.
 
-mod refusals;
+mod errors;
+mod reading;
 
-use std::collections::{HashMap, HashSet};
+use std::{collections::HashMap, ptr};
 
-pub(super) use refusals::count as count_refusals;
+pub(super) use errors::Errors;
+use reading::{Count, Reading, Shape};
 use serde_json::{Map, Value};
 
 use super::{
-    ranges,
     report::{Fault, Problem, Step, explain},
     rules::{Id, Node, Origin, Others, ROOT, Rules, Type, type_of},
 };
 
 /// The rules of an input that has an untagged enum whose variants overlap.
 #[derive(Debug)]
-pub(super) struct Untagged {
-    rules: Rules,
-    /// The nodes of those enums.
-    overlapping: HashSet<Id>,
-}
+pub(super) struct Untagged(Rules);
 
 impl Untagged {
-    /// `None` unless the input needs this check. `open` gives its schema as serde reads it: a struct
-    /// refuses unknown fields there only if it has `deny_unknown_fields`.
-    pub(super) fn new(enforced: &Rules, open: impl FnOnce() -> Value) -> Option<Self> {
-        overlapping(enforced).next()?;
-        let mut schema = open();
-        ranges::spell_out(&mut schema, ranges::ALL);
-        // As if it were hand-written, so that a `Uuid`'s format shows when that type will refuse.
-        let rules = Rules::compile(&schema, Origin::Written);
-        Some(Self { overlapping: overlapping(&rules).collect(), rules })
+    /// `None` unless the input needs this check. `as_generated` gives its schema before it was made
+    /// portable, which still has the variants in serde's order.
+    pub(super) fn new(enforced: &Rules, as_generated: impl FnOnce() -> Value) -> Option<Self> {
+        const TYPES: [Type; 4] = [Type::Integer, Type::String, Type::Array, Type::Object];
+        let overlap = |variants: &Vec<Id>| {
+            let taking =
+                |kind| variants.iter().filter(move |id| enforced.nodes[**id].has_type(kind));
+            TYPES.into_iter().any(|kind| taking(kind).count() > 1)
+        };
+        let is_needed =
+            enforced.nodes.iter().any(|node| node.has_any_of && node.unions.iter().any(overlap));
+        is_needed.then(|| Self(Rules::compile(&as_generated(), Origin::Derived)))
     }
 
-    /// Checks arguments that fit their schema. `count_refusals` decodes them as their type.
+    /// Checks arguments that fit their schema. `decode` is [`Errors::of`] for their type.
     pub(super) fn check(
         &self,
         arguments: &Value,
-        count_refusals: fn(&Value) -> usize,
+        decode: fn(&Value) -> Option<Errors>,
     ) -> Result<(), String> {
-        let mut walk = Walk { untagged: self, known: HashMap::new() };
-        match walk.visit(ROOT, arguments, false).breach {
-            Some((most, fault)) if count_refusals(arguments) <= most => {
+        let walk = |errors| {
+            Walk { rules: &self.0, errors, known: HashMap::new() }.part(ROOT, arguments).suspect
+        };
+        let Some(suspect) = walk(None) else { return Ok(()) };
+        let errors = decode(arguments);
+        match errors.as_ref().map_or(Some(suspect), |errors| walk(Some(errors))) {
+            Some(fault) => {
                 let cause = "the first alternative with this shape is the one that counts";
-                Err(format!("{} ({cause})", explain(&self.rules, &fault)))
+                Err(format!("{} ({cause})", explain(&self.0, &fault)))
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
-    }
-}
-
-/// What serde could make of a value, as the type of one node.
-#[derive(Clone, Default)]
-struct Reading<'a> {
-    /// The value has another type, tag or set of fields, so serde certainly does not take it.
-    is_other_shape: bool,
-    /// If serde takes the value at all, it is with a rule broken.
-    always_breaks: bool,
-    /// The most refusals by the variants that serde tries inside the value.
-    refusals: usize,
-    /// Set if serde could take it with a rule broken: the most refusals in that case, and the rule.
-    breach: Option<(usize, Fault<'a>)>,
-}
-
-impl<'a> Reading<'a> {
-    /// Adds the reading of a part of the value, or of the same value by another node.
-    fn and(&mut self, other: Self) {
-        let own = self.breach.take().map(|(most, fault)| (most + other.refusals, fault));
-        let theirs = other.breach.map(|(most, fault)| (most + self.refusals, fault));
-        self.breach = theirs.into_iter().chain(own).max_by_key(|(most, _)| *most);
-        self.refusals += other.refusals;
-        self.is_other_shape |= other.is_other_shape;
-        self.always_breaks |= other.always_breaks;
-    }
-
-    fn under(mut self, step: Step<'a>) -> Self {
-        self.breach.iter_mut().for_each(|(_, fault)| fault.path.push(step));
-        self
     }
 }
 
 struct Walk<'a> {
-    untagged: &'a Untagged,
+    rules: &'a Rules,
+    /// `None` in the first walk.
+    errors: Option<&'a Errors>,
     /// The readings by the targets of references, which keep nested enums from taking exponential
     /// time.
-    known: HashMap<(Id, *const Value, bool), Reading<'a>>,
+    known: HashMap<(Id, *const Value), Reading<'a>>,
 }
 
 impl<'a> Walk<'a> {
-    /// Rules count only `in_variant`: inside a variant that overlaps with another.
-    fn visit(&mut self, id: Id, value: &'a Value, in_variant: bool) -> Reading<'a> {
-        let node = &self.untagged.rules.nodes[id];
-        let mut reading = Reading::default();
-        if !node.has_type(type_of(value)) || node.choices.is_some() && !node.admits(value) {
-            return Reading { is_other_shape: true, ..reading };
+    /// Reads the root, a field or an item, and compares the errors that were counted for it.
+    fn part(&mut self, id: Id, value: &'a Value) -> Reading<'a> {
+        let reading = self.visit(id, value);
+        // A flattened `Option` makes an error for a missing field too, which no schema requires.
+        let is_required = |name: &str| {
+            self.rules.nodes.iter().any(|node| node.required.iter().any(|it| it == name))
+        };
+        match self.errors.and_then(|errors| errors.count(value, is_required)) {
+            Some(counted) => reading.settled_by(counted),
+            None => reading,
         }
-        if in_variant && !(node.admits(value) && node.admits_items(value)) {
-            // A fraction is of another type than an integer, and no broken rule.
-            reading.is_other_shape = value.is_f64() && !node.has_type(Type::Number);
-            reading.always_breaks = true;
-            let fault = Fault { path: Vec::new(), problem: Problem::Misfit(id, value) };
-            reading.breach = Some((0, fault));
-        }
+    }
+
+    fn visit(&mut self, id: Id, value: &'a Value) -> Reading<'a> {
+        let node = &self.rules.nodes[id];
+        let mut reading = own_reading(id, node, value);
         match value {
-            Value::Object(fields) => reading.and(self.object(node, fields, in_variant)),
+            _ if reading.shape == Shape::Other => return reading,
+            Value::Object(fields) => reading.and(self.object(node, fields)),
             Value::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
-                    reading.and(
-                        self.visit(node.item(index), item, in_variant).under(Step::Item(index)),
-                    );
+                    reading.and(self.part(node.item(index), item).under(Step::Item(index)));
                 }
             }
             _ => {}
         }
         for &target in &node.all {
-            reading.and(self.remembered(target, value, in_variant));
+            reading.and(self.remembered(target, value));
         }
-        let in_variant = in_variant || self.untagged.overlapping.contains(&id);
         for variants in &node.unions {
-            reading.and(self.variants(node, variants, value, in_variant));
+            let mut variants = variants.iter().map(|variant| self.visit(*variant, value));
+            reading.and(match value {
+                // An `Option` takes it with no error, and a unit variant after some.
+                Value::Null if node.has_any_of => Reading::of_null(variants.collect()),
+                _ if node.has_any_of => Reading::of_untagged(variants),
+                // A tag takes serde straight to its variant. A name that none has may be an alias.
+                _ => (variants.find(|variant| variant.shape != Shape::Other)).unwrap_or(
+                    if value.is_string() { Reading::default() } else { Reading::other() },
+                ),
+            });
         }
         reading
     }
 
-    fn remembered(&mut self, id: Id, value: &'a Value, in_variant: bool) -> Reading<'a> {
-        let key = (id, std::ptr::from_ref(value), in_variant);
-        if !self.known.contains_key(&key) {
-            // A reference that leads back to itself adds nothing.
-            self.known.insert(key, Reading::default());
-            let reading = self.visit(id, value, in_variant);
-            self.known.insert(key, reading);
+    fn remembered(&mut self, id: Id, value: &'a Value) -> Reading<'a> {
+        let key = (id, ptr::from_ref(value));
+        if let Some(reading) = self.known.get(&key) {
+            return reading.clone();
         }
-        self.known[&key].clone()
+        // A reference that leads back to itself adds nothing.
+        self.known.insert(key, Reading::default());
+        let reading = self.visit(id, value);
+        self.known.insert(key, reading.clone());
+        reading
     }
 
-    fn object(
-        &mut self,
-        node: &Node,
-        fields: &'a Map<String, Value>,
-        in_variant: bool,
-    ) -> Reading<'a> {
-        let is_other_shape = node.required.iter().any(|name| !fields.contains_key(name));
-        let mut reading = Reading { is_other_shape, ..Reading::default() };
+    fn object(&mut self, node: &Node, fields: &'a Map<String, Value>) -> Reading<'a> {
+        let lacks_field = node.required.iter().any(|name| !fields.contains_key(name));
+        let mut reading = if lacks_field { Reading::other() } else { Reading::default() };
         for (name, value) in fields {
-            match (node.fields(name).next(), node.others) {
+            reading.and(match (node.fields(name).next(), node.others) {
                 (Some(id), _) | (None, Others::Checked(id)) => {
-                    reading.and(self.visit(id, value, in_variant).under(Step::Field(name)));
+                    self.part(id, value).under(Step::Field(name))
                 }
-                (None, Others::Refused) => reading.is_other_shape = true,
-                (None, Others::Allowed | Others::Dropped) => {}
-            }
+                (None, Others::Refused) => Reading::other(),
+                (None, Others::Allowed | Others::Dropped) => continue,
+            });
         }
         reading
-    }
-
-    fn variants(
-        &mut self,
-        node: &Node,
-        variants: &[Id],
-        value: &'a Value,
-        in_variant: bool,
-    ) -> Reading<'a> {
-        let mut outcome = Reading { is_other_shape: true, ..Reading::default() };
-        // The most refusals in the variants that serde has passed over.
-        let mut before = 0;
-        for &variant in variants {
-            let Reading { is_other_shape, always_breaks, refusals, breach } =
-                self.visit(variant, value, in_variant);
-            if !is_other_shape {
-                let breach = breach.map(|(most, fault)| (before + most, fault));
-                let breach = breach.or(outcome.breach);
-                outcome =
-                    Reading { is_other_shape, always_breaks, refusals: before + refusals, breach };
-                if !always_breaks {
-                    return outcome;
-                }
-            }
-            // A tag takes serde straight to its variant.
-            if node.has_any_of {
-                before += refusals + usize::from(always_breaks);
-            }
-        }
-        Reading { refusals: outcome.refusals.max(before), ..outcome }
     }
 }
 
-/// The untagged enums in which two variants take the same type of JSON.
-fn overlapping(rules: &Rules) -> impl Iterator<Item = Id> {
-    const TYPES: [Type; 4] = [Type::Integer, Type::String, Type::Array, Type::Object];
-    let overlap = move |variants: &Vec<Id>| {
-        let taking = |kind| variants.iter().filter(move |id| rules.nodes[**id].has_type(kind));
-        TYPES.into_iter().any(|kind| taking(kind).count() > 1)
-    };
-    let nodes = rules.nodes.iter().enumerate();
-    nodes.filter(move |(_, node)| node.has_any_of && node.unions.iter().any(overlap)).map(|it| it.0)
+/// How a value fits one node, without what it holds.
+fn own_reading<'a>(id: Id, node: &Node, value: &'a Value) -> Reading<'a> {
+    let kind = if value.is_f64() { Type::Number } else { type_of(value) };
+    // An integer past 64 bits is a float here, and has no fraction.
+    let is_of_type = node.has_type(kind) || value.is_number() && node.admits(value);
+    if !is_of_type || node.tag().is_some_and(|tag| tag != value) {
+        return Reading::other();
+    }
+    // An enum refuses by itself a name that is neither listed nor an alias.
+    if node.choices.is_some() || node.admits(value) && node.admits_items(value) {
+        return Reading::default();
+    }
+    let suspect = Some(Fault { path: Vec::new(), problem: Problem::Misfit(id, value) });
+    if has_only_rules_of_a_type(node) {
+        Reading { shape: Shape::Doubtful, suspect, ..Reading::default() }
+    } else {
+        Reading { breaking: Some(Count::default()), suspect, ..Reading::default() }
+    }
+}
+
+/// Whether the rules are those of an array, a tuple, a `char` or a narrow or unsigned integer. Such
+/// a type refuses what breaks them, but an attribute can make the same rules.
+fn has_only_rules_of_a_type(node: &Node) -> bool {
+    const LIMITS: [i64; 7] = [0, 255, 65_535, -128, 127, -32_768, 32_767];
+    let is_limit = |limit: Option<i64>| limit.is_some_and(|limit| LIMITS.contains(&limit));
+    node.bounds.iter().all(|bound| is_limit(bound.limit.as_i64()) && !node.has_type(Type::Number))
+        && node.count.as_ref().is_none_or(|count| count.start() == count.end())
+        && node.length.as_ref().is_none_or(|length| *length == (1..=1))
+        && node.shapes.is_empty()
+        && !node.unique
 }

@@ -1,0 +1,219 @@
+//! Counting the errors that a type makes, and throws away, while it is decoded.
+//!
+//! An untagged enum discards the error of each variant that fails. But serde makes those errors
+//! with the deserializer's own error type, so the one here can count them.
+
+use std::{any::type_name, cell::RefCell, collections::HashMap, error::Error, fmt, ptr, slice};
+
+use serde::{
+    de::{
+        self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess,
+        SeqAccess, Visitor, value::MapAccessDeserializer,
+    },
+    forward_to_deserialize_any,
+};
+use serde_json::{Value, map};
+
+/// An error, with the field's name if it is for a missing one.
+type Made = Option<&'static str>;
+
+thread_local! {
+    /// The errors that no value has claimed yet. serde's constructors of errors take no state.
+    static UNCLAIMED: RefCell<Vec<Made>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The errors made for each value, by its address.
+///
+/// serde copies the parts of a tagged or untagged enum, and flattened fields, before it decodes
+/// them. Those parts have no entry, and their errors count for the nearest value around them.
+#[derive(Default)]
+pub(in crate::schema) struct Errors(RefCell<HashMap<*const Value, Vec<Made>>>);
+
+impl Errors {
+    /// Decodes `arguments` as a `T`. `None` if that fails.
+    pub(in crate::schema) fn of<T: DeserializeOwned>(arguments: &Value) -> Option<Self> {
+        let errors = Self::default();
+        errors.decode(std::marker::PhantomData::<T>, arguments).ok()?;
+        Some(errors)
+    }
+
+    /// Leaves out each error for a missing field that is not `required`.
+    pub(super) fn count(&self, value: &Value, required: impl Fn(&str) -> bool) -> Option<usize> {
+        let all = self.0.borrow();
+        Some(
+            all.get(&ptr::from_ref(value))?
+                .iter()
+                .filter(|made| made.is_none_or(&required))
+                .count(),
+        )
+    }
+
+    fn decode<'a, S: DeserializeSeed<'a>>(
+        &'a self,
+        seed: S,
+        value: &'a Value,
+    ) -> Result<S::Value, Counted> {
+        let before = UNCLAIMED.with_borrow(Vec::len);
+        let decoded = seed.deserialize(Source::Value(value, self));
+        // serde's copy is of a private type, which only its name gives away.
+        let target = type_name::<S::Value>();
+        if !(target.starts_with("serde") && target.contains("::Content")) {
+            let made = UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.split_off(before));
+            self.0.borrow_mut().insert(ptr::from_ref(value), made);
+        }
+        decoded
+    }
+}
+
+#[derive(Debug)]
+struct Counted;
+
+/// Every other kind of error is made through `custom`.
+impl de::Error for Counted {
+    fn custom<T: fmt::Display>(_: T) -> Self {
+        UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(None));
+        Self
+    }
+
+    fn missing_field(name: &'static str) -> Self {
+        UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(Some(name)));
+        Self
+    }
+}
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the value was refused")
+    }
+}
+
+impl Error for Counted {}
+
+/// Reads as serde_json does, with [`Counted`] for its errors.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Value(&'a Value, &'a Errors),
+    /// A map's key, which can stand for an integer.
+    Key(&'a str),
+}
+
+struct Items<'a>(slice::Iter<'a, Value>, &'a Errors);
+
+impl<'a> SeqAccess<'a> for Items<'a> {
+    type Error = Counted;
+
+    fn next_element_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Counted> {
+        self.0.next().map(|item| self.1.decode(seed, item)).transpose()
+    }
+}
+
+struct Members<'a> {
+    fields: map::Iter<'a>,
+    /// The value of the key that was read last.
+    value: Option<&'a Value>,
+    errors: &'a Errors,
+}
+
+impl<'a> MapAccess<'a> for Members<'a> {
+    type Error = Counted;
+
+    fn next_key_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Counted> {
+        let Some((key, value)) = self.fields.next() else { return Ok(None) };
+        self.value = Some(value);
+        seed.deserialize(Source::Key(key)).map(Some)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, Counted> {
+        self.errors.decode(seed, self.value.take().ok_or(Counted)?)
+    }
+}
+
+macro_rules! integers {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Counted> {
+            match self {
+                Self::Key(key) if let Ok(number) = key.parse() => visitor.visit_i64(number),
+                Self::Key(key) if let Ok(number) = key.parse() => visitor.visit_u64(number),
+                // Only a 128-bit integer takes this, and its digits do not matter here.
+                Self::Value(number, _) if number.is_f64() => visitor.visit_u64(1),
+                _ => self.deserialize_any(visitor),
+            }
+        }
+    )*};
+}
+
+impl<'a> Deserializer<'a> for Source<'a> {
+    type Error = Counted;
+
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Counted> {
+        let (value, errors) = match self {
+            Self::Key(key) => return visitor.visit_borrowed_str(key),
+            Self::Value(value, errors) => (value, errors),
+        };
+        match value {
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(flag) => visitor.visit_bool(*flag),
+            Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+                (Some(number), _) => visitor.visit_u64(number),
+                (_, Some(number)) => visitor.visit_i64(number),
+                _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
+            },
+            Value::String(text) => visitor.visit_borrowed_str(text),
+            Value::Array(items) => visitor.visit_seq(Items(items.iter(), errors)),
+            Value::Object(fields) => {
+                visitor.visit_map(Members { fields: fields.iter(), value: None, errors })
+            }
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Counted> {
+        match self {
+            Self::Value(Value::Null, _) => visitor.visit_none(),
+            _ => visitor.visit_some(self),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Counted> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Counted> {
+        match self {
+            Self::Key(name) => visitor.visit_enum(name.into_deserializer()),
+            Self::Value(Value::String(name), _) => {
+                visitor.visit_enum(name.as_str().into_deserializer())
+            }
+            Self::Value(Value::Object(fields), errors) => {
+                let members = Members { fields: fields.iter(), value: None, errors };
+                visitor.visit_enum(MapAccessDeserializer::new(members))
+            }
+            Self::Value(..) => Err(Counted),
+        }
+    }
+
+    integers! {
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128
+    }
+
+    forward_to_deserialize_any! {
+        <V: Visitor<'a>>
+        bool f32 f64 char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map
+        struct identifier ignored_any
+    }
+}
