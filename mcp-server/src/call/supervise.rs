@@ -15,7 +15,7 @@ use crate::{
     Drain, Outgoing,
     error::{CANCELLED, panic_error},
     slots::Slots,
-    subscription::Relay,
+    subscription::relay,
 };
 
 const SHUTTING_DOWN: &str = "The server shut down before the request finished";
@@ -52,7 +52,7 @@ pub(crate) async fn supervise<Work: Future<Output = Option<Outgoing>>>(
         Ok(slot) => slot,
         Err(busy) => return call.finish(Some(call.encoder().failure(busy))),
     };
-    server.relay.iter().for_each(Relay::note_serving_runtime);
+    relay::note_serving_runtime(&call.server);
     let _tracked = call.drain.as_ref().map(Drain::track);
 
     let mut work = pin!(work(call.clone()));

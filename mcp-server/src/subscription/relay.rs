@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::runtime::Handle;
+use tokio::runtime::{self, Handle};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -43,7 +43,7 @@ pub(crate) struct Relay {
     replica: String,
     key: Key,
     unsent: Mutex<Unsent>,
-    /// Whether `Unsent::runtime` is one that has served a request.
+    /// Whether `Unsent::serving` is set, so that a request need not take the lock.
     has_serving_runtime: AtomicBool,
     follower: tokio::sync::Mutex<Weak<Follower>>,
 }
@@ -51,10 +51,12 @@ pub(crate) struct Relay {
 #[derive(Default)]
 struct Unsent {
     uris: BTreeSet<Option<String>>,
-    is_sending: bool,
-    /// Where updates are sent from. An update may come from an engine's runtime, which can be busy
-    /// or stop, or from a thread with none, such as a file watcher's.
-    runtime: Option<Handle>,
+    /// The runtimes on which a task is sending. One that is idle or busy holds up no other.
+    senders: Vec<runtime::Id>,
+    /// The runtime that serves requests, which is the one to send from.
+    serving: Option<Handle>,
+    /// The runtime that the server was built on, for a thread with none, such as a file watcher's.
+    building: Option<Handle>,
 }
 
 /// Delivers other replicas' updates for as long as a listener holds it.
@@ -67,18 +69,9 @@ impl Relay {
         Self {
             replica: token::random_id(),
             key: records.key("updates", &Value::Null, &Value::Null),
-            unsent: Unsent { runtime: Handle::try_current().ok(), ..Unsent::default() }.into(),
+            unsent: Unsent { building: Handle::try_current().ok(), ..Unsent::default() }.into(),
             has_serving_runtime: false.into(),
             follower: Weak::new().into(),
-        }
-    }
-
-    /// Called as a request begins to run. Its runtime is a better one to send from than the one
-    /// that the server was built on, which may never run again.
-    pub(crate) fn note_serving_runtime(&self) {
-        if !self.has_serving_runtime.load(Relaxed) {
-            self.unsent.lock().runtime = Handle::try_current().ok();
-            self.has_serving_runtime.store(true, Relaxed);
         }
     }
 }
@@ -96,35 +89,59 @@ impl Unsent {
 pub(crate) fn publish(server: &Server, uri: &str) {
     let Some(relay) = &server.0.relay else { return };
     relay.unsent.lock().add([(uri.len() <= URI_BYTES).then(|| uri.to_owned())]);
-    // A runtime that has stopped drops the task at once. The caller's own is then tried.
-    for _ in 0..2 {
+    start_sending(&server.0, relay, Handle::try_current().ok());
+}
+
+/// Called as each request begins to run.
+pub(crate) fn note_serving_runtime(server: &Server) {
+    let Some(relay) = &server.0.relay else { return };
+    if !relay.has_serving_runtime.load(Relaxed) {
         let mut unsent = relay.unsent.lock();
-        if unsent.is_sending || unsent.uris.is_empty() {
-            return;
-        }
-        let Some(runtime) = unsent.runtime.clone().or(Handle::try_current().ok()) else { return };
-        (unsent.is_sending, unsent.runtime) = (true, Some(runtime.clone()));
+        unsent.serving = Handle::try_current().ok();
+        relay.has_serving_runtime.store(true, Relaxed);
         drop(unsent);
-        runtime.spawn(send(Sending { server: Arc::downgrade(&server.0), uris: BTreeSet::new() }));
+        start_sending(&server.0, relay, None);
     }
 }
 
-/// The task that sends. If its runtime stops, this hands its updates back for the next one.
+/// The caller's runtime is only the second choice, since it may be an engine's, which a script can
+/// keep busy, and which can stop.
+fn start_sending(server: &Arc<Shared>, relay: &Relay, callers: Option<Handle>) {
+    let mut unsent = relay.unsent.lock();
+    let Some(runtime) = unsent.serving.clone().or(callers).or(unsent.building.clone()) else {
+        return;
+    };
+    if unsent.uris.is_empty() || unsent.senders.contains(&runtime.id()) {
+        return;
+    }
+    unsent.senders.push(runtime.id());
+    // A runtime that has stopped drops the task at once, and that takes the lock.
+    drop(unsent);
+    let (server, uris) = (Arc::downgrade(server), BTreeSet::new());
+    runtime.spawn(send(Sending { server, runtime: runtime.id(), uris }));
+}
+
+/// The state of a task that sends. If its runtime stops, its updates go to another.
 struct Sending {
     /// It points to nothing once the task has ended by itself.
     server: Weak<Shared>,
+    runtime: runtime::Id,
     /// What is being written.
     uris: BTreeSet<Option<String>>,
 }
 
 impl Drop for Sending {
     fn drop(&mut self) {
-        let server = self.server.upgrade();
-        let Some(relay) = server.as_ref().and_then(|server| server.relay.as_ref()) else { return };
+        let Some(server) = self.server.upgrade() else { return };
+        let Some(relay) = &server.relay else { return };
         let mut unsent = relay.unsent.lock();
         unsent.add(mem::take(&mut self.uris));
-        (unsent.is_sending, unsent.runtime) = (false, None);
-        relay.has_serving_runtime.store(false, Relaxed);
+        unsent.senders.retain(|runtime| *runtime != self.runtime);
+        unsent.serving.take_if(|runtime| runtime.id() == self.runtime);
+        unsent.building.take_if(|runtime| runtime.id() == self.runtime);
+        relay.has_serving_runtime.store(unsent.serving.is_some(), Relaxed);
+        drop(unsent);
+        start_sending(&server, relay, None);
     }
 }
 
@@ -135,7 +152,8 @@ async fn send(mut sending: Sending) -> Option<()> {
         {
             let mut unsent = relay.unsent.lock();
             if unsent.uris.is_empty() {
-                (unsent.is_sending, sending.server) = (false, Weak::new());
+                unsent.senders.retain(|runtime| *runtime != sending.runtime);
+                sending.server = Weak::new();
                 return None;
             }
             sending.uris = mem::take(&mut unsent.uris);

@@ -44,21 +44,38 @@ async fn an_update_is_heard_once_on_each_replica_and_a_gap_counts_for_all() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_update_from_a_runtime_that_then_stops_still_reaches_other_replicas() {
+async fn an_update_reaches_other_replicas_whatever_becomes_of_the_runtime_that_it_came_from() {
     let world = World::default();
-    let page = || world.builder().resource(Resource::new("a://1", "page", |_| async { "" }));
-    // The second is built outside any runtime, so at first it knows only the one that stops.
-    let outside = std::thread::scope(|scope| scope.spawn(|| world.replica_of(page())).join());
-    let mut far =
-        TestClient::new(&world.replica_of(page()).server).listen(&["a://1", "a://2"]).await;
-    for near in [world.replica_of(page()), outside.unwrap()] {
-        let server = near.server.clone();
-        let engine = std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-            runtime.block_on(async { server.resource_updated("a://1") });
-        });
-        engine.join().unwrap();
-        near.server.resource_updated("a://2");
-        assert_eq!(heard(&mut far).await, ["a://1", "a://2"]);
+    let replica = || {
+        world.replica_of(world.builder().resource(Resource::new("a://1", "page", |_| async { "" })))
+    };
+    let mut far = TestClient::new(&replica().server).listen(&["a://1"]).await;
+    let other_runtime = || tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let update_and_stop = |near: &Replica| {
+        on_a_thread(|| other_runtime().block_on(async { near.server.resource_updated("a://1") }));
+    };
+
+    let built_here = replica();
+    for _ in 0..2 {
+        update_and_stop(&built_here);
+        assert_eq!(heard(&mut far).await, ["a://1"]);
     }
+
+    // It knows of no other runtime until it serves a request.
+    let built_outside = on_a_thread(replica);
+    update_and_stop(&built_outside);
+    TestClient::new(&built_outside.server).resource("a://1").await.unwrap();
+    assert_eq!(heard(&mut far).await, ["a://1"]);
+
+    // This runtime stays, and never runs again.
+    let idle = other_runtime();
+    let built_on_idle = on_a_thread(|| idle.block_on(async { replica() }));
+    on_a_thread(|| built_on_idle.server.resource_updated("a://1"));
+    built_on_idle.server.resource_updated("a://1");
+    assert_eq!(heard(&mut far).await, ["a://1"]);
+    idle.shutdown_background();
+}
+
+fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap())
 }
