@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod lines;
+mod panics;
 mod reader;
 mod signals;
 mod standard;
@@ -31,9 +32,11 @@ use crate::{
 };
 
 /// Serves the process's standard streams until input ends, output closes, or SIGTERM or SIGINT
-/// comes; on Windows, Ctrl-C, Ctrl-Break or the closing of the console. Calls
-/// that are running then get the drain time from the server's [`Limits`](mcp_server::Limits).
-/// The caller started the process, and so needs no scopes.
+/// comes; on Windows, Ctrl-C, Ctrl-Break or the closing of the console. Calls that are running then
+/// get the drain time from the server's [`Limits`](mcp_server::Limits). Those signals stay caught
+/// for the life of the process. The caller started the process, and so needs no scopes.
+///
+/// Unless the program has set a panic hook, panics are reported through [`mcp_server::stderr`].
 ///
 /// On Unix the protocol gets private copies of the two streams. From the first poll on, whatever
 /// the process or its children print goes to standard error, and they read nothing. On Windows
@@ -54,6 +57,7 @@ pub async fn serve(server: Server) -> io::Result<()> {
     }
     let terminated = signals::terminated()?;
     let (input, output) = standard::take()?;
+    panics::replace_default_hook();
     let mut transport = TransportContext::new();
     transport.insert(ProcessOwner);
     let ((connection, outbound), limits) = (Connection::open(&server, transport), server.limits());

@@ -100,32 +100,7 @@ fn private_streams() -> io::Result<(Stream, Stream)> {
     }
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     rustix::stdio::dup2_stdout(io::stderr())?;
-    quieten_panics_while_unread();
     Ok((stdin, stdout))
-}
-
-/// A panic's hook writes to standard error in the thread that panicked, and so would hold up a
-/// handler's reply for good. It is skipped while that stream is backed up. Keel still reports the
-/// panic of a handler, in a way that cannot block.
-#[cfg(unix)]
-fn quieten_panics_while_unread() {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-    let hook = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        let stderr = io::stderr();
-        let mut polled = [PollFd::new(&stderr, PollFlags::OUT)];
-        let is_full = poll(&mut polled, Some(&Timespec::default())) == Ok(0);
-        // A pipe with one free page counts as writable, but other threads may be writing too.
-        #[cfg(target_os = "linux")]
-        let is_full = is_full
-            || rustix::pipe::fcntl_getpipe_size(&stderr).is_ok_and(|size| {
-                rustix::io::ioctl_fionread(&stderr).is_ok_and(|unread| unread > size as u64 / 2)
-            });
-        if !is_full {
-            hook(panic);
-        }
-    }));
 }
 
 #[cfg(windows)]

@@ -182,20 +182,41 @@ async fn sigint_begins_the_same_drain_and_a_second_signal_does_not_cut_it_short(
 
 #[tokio::test]
 async fn a_standard_error_that_nobody_reads_holds_up_no_reply_and_no_exit() {
-    let mut command = command(|_| {});
-    let mut child = command.env("RUST_BACKTRACE", "0").spawn().unwrap();
-    let mut host = Host::new(child.stdin.take().unwrap(), child.stdout.take().unwrap());
-    while host.output.next_line().await.unwrap().unwrap() != READY {}
-    let failing = async {
-        for id in 0..3000 {
-            let reply = host.ask(call(id, if id % 4 == 0 { "panics" } else { "fails" }, "")).await;
-            assert!(reply.to_string().contains("Internal error"), "{reply}");
-        }
+    // Node gives its children sockets where others give pipes.
+    let (_unread, socket) = UnixStream::pair().unwrap();
+    for stderr in [Stdio::piped(), OwnedFd::from(socket).into()] {
+        let mut child = command(|_| {}).env("RUST_BACKTRACE", "1").stderr(stderr).spawn().unwrap();
+        let mut host = Host::new(child.stdin.take().unwrap(), child.stdout.take().unwrap());
+        while host.output.next_line().await.unwrap().unwrap() != READY {}
+        let failing = async {
+            for id in 0..2000 {
+                let tool = if id % 40 == 0 { "panics" } else { "fails" };
+                let reply = host.ask(call(id, tool, "")).await;
+                assert!(reply.to_string().contains("Internal error"), "{reply}");
+            }
+            host.finish().await;
+            child.wait().await.unwrap()
+        };
+        let status = tokio::time::timeout(Duration::from_secs(60), failing).await;
+        assert!(status.expect("the server is held up").success());
+    }
+}
+
+#[tokio::test]
+async fn a_panic_is_reported_by_the_programs_own_hook_if_it_has_one() {
+    const HAS_HOOK: &str = "KEEL_TEST_HAS_HOOK";
+    if env::var_os(HAS_HOOK).is_some() {
+        std::panic::set_hook(Box::new(|_| eprintln!("from the hook")));
+    }
+    for (variable, expected) in [(HAS_HOOK, "from the hook"), (IS_SERVER, "panicked at")] {
+        let mut child = command(|_| {}).env(variable, "1").spawn().unwrap();
+        let mut host = Host::new(child.stdin.take().unwrap(), child.stdout.take().unwrap());
+        while host.output.next_line().await.unwrap().unwrap() != READY {}
+        host.ask(call(1, "panics", "")).await;
         host.finish().await;
-        child.wait().await.unwrap()
-    };
-    let status = tokio::time::timeout(Duration::from_secs(60), failing).await;
-    assert!(status.expect("the server is held up").success());
+        let said = exits(child).await;
+        assert!(said.lines().next().unwrap().contains(expected), "{said}");
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Who gets in, and the record of what they did.
 
-use std::{env, error::Error};
+use std::{env, error::Error, io::Write};
 
 use anyhow::{Context, ensure};
 use keel_examples::Transport;
@@ -70,6 +70,7 @@ pub(crate) async fn audit(ctx: Ctx, next: Next) -> Result<Output, ToolError> {
     };
     let who = principal.as_deref().map(Principal::subject);
     let client = principal.as_deref().and_then(Principal::client);
-    eprintln!("{}", json!({ "who": who, "client": client, "what": what, "outcome": outcome }));
+    let line = json!({ "who": who, "client": client, "what": what, "outcome": outcome });
+    _ = writeln!(mcp_server::stderr(), "{line}");
     result
 }

@@ -1,5 +1,7 @@
 //! Paying for an order: the user confirms the price, and is charged once.
 
+use std::io::Write;
+
 use mcp_macros::tool;
 use mcp_server::{Ctx, Json, State, ToolError};
 
@@ -26,7 +28,7 @@ pub(crate) async fn checkout(
     let charge = || async {
         let order = orders.close(&ctx, id, Status::Paid).await?;
         // A real shop calls its payment service here.
-        eprintln!("Charged {total} for order {id}");
+        _ = writeln!(mcp_server::stderr(), "Charged {total} for order {id}");
         Ok(order)
     };
     ctx.once("charge", charge).await.map(Json)
