@@ -6,8 +6,7 @@ use mcp_server::ToolError;
 use oauth2::{ClientId, ClientSecret};
 
 use super::{
-    Cache, Inner, Introspection, Jwks, Metadata, OAuth, Provider, Rules, jwks::FETCHES,
-    provider::secure_url,
+    Cache, Inner, Introspection, Jwks, Metadata, OAuth, Provider, Rules, provider::secure_url,
 };
 use crate::{
     bearer::{Advice, Cause},
@@ -23,6 +22,7 @@ pub struct OAuthBuilder {
     public_url: String,
     scopes: Vec<String>,
     credentials: Option<(ClientId, ClientSecret)>,
+    bad_token_rate: u32,
     cache_time: Duration,
     outage_time: Duration,
 }
@@ -41,6 +41,7 @@ impl OAuthBuilder {
             public_url,
             scopes: Vec::new(),
             credentials: None,
+            bad_token_rate: 10,
             cache_time: Duration::from_secs(60),
             outage_time: Duration::from_secs(60 * 60),
         }
@@ -97,6 +98,14 @@ impl OAuthBuilder {
         self
     }
 
+    /// Sets how many tokens that turn out bad are introspected in a second, after the first 64.
+    /// Past it, a token that may be made up gets 503, even a good one that is new. The default is
+    /// 10.
+    pub fn bad_token_rate(mut self, per_second: u32) -> Self {
+        self.bad_token_rate = per_second;
+        self
+    }
+
     /// Sets how long a checked token is trusted, and how often keys are fetched. An unknown key
     /// causes a fetch at most 12 times in this period. The default is 1 min.
     pub fn cache_time(mut self, time: Duration) -> Self {
@@ -124,11 +133,15 @@ impl OAuthBuilder {
             public_url,
             scopes,
             credentials,
+            bad_token_rate,
             cache_time,
             outage_time,
         } = self;
         if cache_time.is_zero() || cache_time > Duration::from_secs(24 * 60 * 60) {
             return Err(invalid("`cache_time` must be above zero, and at most a day".into()));
+        }
+        if bad_token_rate == 0 {
+            return Err(invalid("`bad_token_rate` must be above zero".into()));
         }
         let issuer = secure_url(&rules.issuer).map_err(invalid)?;
         let scope_prefix = rules.scope_prefix.clone();
@@ -142,7 +155,7 @@ impl OAuthBuilder {
         let provider = Arc::new(provider.map_err(failed)?);
         let jwks = Jwks::start(provider.clone(), cache_time, outage_time).await.map_err(failed)?;
         let introspection = (provider.can_introspect())
-            .then(|| Introspection::new(provider.clone(), cache_time / FETCHES));
+            .then(|| Introspection::new(provider.clone(), bad_token_rate, cache_time));
         if jwks.is_none() && introspection.is_none() {
             return Err(failed(
                 "it has no signing key, and introspection needs `credentials`".into(),

@@ -16,6 +16,7 @@ const OPENID_SCOPES: [&str; 6] =
 #[derive(Debug)]
 pub(super) struct Rules {
     pub(super) issuer: String,
+    /// The public URL, and then any others.
     pub(super) audiences: Vec<String>,
     /// The `client_id`s that stand in for a missing `aud`.
     pub(super) clients: Vec<String>,
@@ -50,17 +51,18 @@ impl Rules {
         let (expiry, now) = (time("exp")?, SystemTime::now());
         let id = |name: &str| identifier(claims.get(name)?);
         let client = ["client_id", "azp", "appid", "cid"].into_iter().find_map(id);
-        let is_ours = claims.get("aud").map(|audiences| {
-            strings(audiences)
-                .any(|named| self.audiences.iter().any(|ours| is_same_audience(named, ours)))
-        });
+        let is_for = |ours: &[String]| {
+            let mut named = strings(claims.get("aud")?);
+            Some(named.any(|named| ours.iter().any(|ours| is_same_audience(named, ours))))
+        };
+        let is_ours = is_for(&self.audiences);
         let kind = |name| text(name).map(str::to_ascii_lowercase);
         let is_access =
             |name| kind(name).is_none_or(|it| it == "bearer" || it.starts_with("access"));
         let is_other_kind = !is_access("token_use")
             || !is_access("token_type")
             || kind("typ").is_some_and(|it| ["id", "refresh", "offline"].contains(&&*it))
-            || is_id_token(&claims, client.is_some());
+            || is_id_token(&claims, client.is_some() || is_for(&self.audiences[..1]) == Some(true));
         let wrong = [
             (claims.get("iss").is_some_and(|it| *it != *self.issuer), "it has another issuer"),
             (is_ours == Some(false), "it has another audience"),
@@ -81,9 +83,12 @@ impl Rules {
             return Err(flaw);
         }
 
+        // A lightweight token of a user has no `sub` either, but has the id of the user's session.
+        let has_user =
+            claims.contains_key("username") || source == Source::Jwt && claims.contains_key("sid");
         let subject = match (claims.get("sub"), &client) {
             (Some(subject), _) => identifier(subject).ok_or(Flaw::Wrong("its subject is no id"))?,
-            (None, Some(client)) if self.admits_clients && !claims.contains_key("username") => {
+            (None, Some(client)) if self.admits_clients && !has_user => {
                 format!("client:{client}")
             }
             (None, _) => return Err(Flaw::Incomplete("it names no subject")),
@@ -100,16 +105,16 @@ impl Rules {
         Ok(principal.with_claims(claims))
     }
 
-    /// Some providers repeat the prefix in a token, and then its scopes are right as they stand.
-    /// Others, as Entra does, take it off.
+    /// Cognito keeps the prefix in a token, so its scopes are right as they stand. Entra takes it
+    /// off, and writes `scp`. Any other scope without it may be another API's, and is left out.
     pub(super) fn scopes_to_ask_again(&self, principal: &Principal) -> Vec<String> {
         let (claims, prefix) = (principal.claims().unwrap_or_default(), &self.scope_prefix);
-        let repeats_prefix = written_scopes(&claims).any(|scope| scope.starts_with(prefix));
-        let asked = |scope| match repeats_prefix || OPENID_SCOPES.contains(&scope) {
-            true => scope.to_owned(),
-            false => format!("{prefix}{scope}"),
+        let keeps_prefix = written_scopes(&claims).any(|scope| scope.starts_with(prefix));
+        let asked = |scope| match keeps_prefix || OPENID_SCOPES.contains(&scope) {
+            true => Some(scope.to_owned()),
+            false => claims.contains_key("scp").then(|| format!("{prefix}{scope}")),
         };
-        written_scopes(&claims).map(asked).collect()
+        written_scopes(&claims).filter_map(asked).collect()
     }
 }
 
@@ -118,12 +123,13 @@ fn written_scopes(claims: &JsonObject) -> impl Iterator<Item = &str> {
     lists.flat_map(strings).flat_map(str::split_ascii_whitespace)
 }
 
-/// An ID token or a logout token has a client's id as its audience, which this server's can also
-/// be. Neither has scopes. Entra, whose tokens have `tid`, names the client in every access token.
-fn is_id_token(claims: &JsonObject, names_client: bool) -> bool {
+/// An ID token or a logout token is made out to a client's id, and a server may have that same id
+/// as its audience. Neither token has scopes. Entra's, which have `tid`, may have no other mark,
+/// but unlike its access tokens they name no client and no URL.
+fn is_id_token(claims: &JsonObject, names_client_or_url: bool) -> bool {
     let has = |name| claims.contains_key(name);
     let has_mark = ["nonce", "at_hash", "c_hash", "events"].into_iter().any(has);
-    !has("scope") && !has("scp") && (has_mark || has("tid") && !names_client)
+    !has("scope") && !has("scp") && (has_mark || has("tid") && !names_client_or_url)
 }
 
 /// An id that is text, or an integer that has lost no digit.

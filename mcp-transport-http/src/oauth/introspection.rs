@@ -21,9 +21,9 @@ use crate::bearer::Cause;
 /// How many questions are under way at once. It is below [`BURST`], so that good tokens alone never
 /// use up the allowance.
 const AT_ONCE: usize = 32;
-/// The allowance is this many questions, and regains one in each `INTERVAL`.
+/// How many questions the whole allowance holds.
 const BURST: u32 = 64;
-const INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_REFUSAL: Duration = Duration::from_secs(5);
 /// How long a good token is remembered as no forgery, if it has no expiry.
 const VOUCHED_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -37,6 +37,8 @@ pub(super) enum Origin {
 pub(super) struct Introspection {
     provider: Arc<Provider>,
     turns: Semaphore,
+    /// How long the allowance takes to regain one question.
+    interval: Duration,
     /// When the allowance will be whole again.
     restored_at: Mutex<Instant>,
     /// The provider's last word on each token, by its digest.
@@ -46,9 +48,11 @@ pub(super) struct Introspection {
 }
 
 impl Introspection {
-    pub(super) fn new(provider: Arc<Provider>, refusal_life: Duration) -> Self {
+    pub(super) fn new(provider: Arc<Provider>, per_second: u32, cache_time: Duration) -> Self {
+        let interval = Duration::from_secs(1) / per_second;
+        let refusal_life = LONGEST_REFUSAL.min(cache_time);
         let (turns, restored_at) = (Semaphore::new(AT_ONCE), Instant::now().into());
-        Self { provider, turns, restored_at, history: Cache::new(), refusal_life }
+        Self { provider, turns, interval, restored_at, history: Cache::new(), refusal_life }
     }
 
     pub(super) async fn judge(
@@ -75,7 +79,7 @@ impl Introspection {
             Ok(principal) => {
                 self.history.insert(key, principal.time_left().unwrap_or(VOUCHED_LIFE), Ok(()));
                 if may_be_forged {
-                    *self.restored_at.lock() -= INTERVAL;
+                    *self.restored_at.lock() -= self.interval;
                 }
             }
             Err(flaw) => self.history.insert(key, self.refusal_life, Err(*flaw)),
@@ -85,8 +89,8 @@ impl Introspection {
 
     fn take_allowance(&self) -> bool {
         let (now, mut restored_at) = (Instant::now(), self.restored_at.lock());
-        let later = now.max(*restored_at) + INTERVAL;
-        let is_allowed = later <= now + BURST * INTERVAL;
+        let later = now.max(*restored_at) + self.interval;
+        let is_allowed = later <= now + BURST * self.interval;
         if is_allowed {
             *restored_at = later;
         }

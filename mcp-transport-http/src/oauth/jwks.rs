@@ -21,7 +21,7 @@ use super::provider::Provider;
 use crate::bearer::Cause;
 
 /// How many fetches unknown keys can cause in one period.
-pub(super) const FETCHES: u32 = 12;
+const FETCHES: u32 = 12;
 
 /// What the provider's keys say of a JWT's signature.
 #[derive(Clone, Copy, PartialEq)]

@@ -394,6 +394,7 @@ async fn a_wrong_setting_or_provider_fails_at_start_up() {
         (provider.oauth().scopes([""]), "is not a scope"),
         (provider.oauth().scope_prefix("\""), "is not a scope"),
         (provider.oauth().cache_time(Duration::ZERO), "above zero"),
+        (provider.oauth().bad_token_rate(0), "above zero"),
         (OAuth::builder(format!("{}/", provider.issuer), PUBLIC_URL), "names the issuer"),
         (OAuth::builder(closed, PUBLIC_URL), "refused"),
     ] {

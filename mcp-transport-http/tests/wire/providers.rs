@@ -68,6 +68,16 @@ async fn the_settings_for_entra_admit_no_id_token() {
         claims["aud"] = "app".into();
         assert_eq!(status(&site, &provider.jwt(claims.clone())).await, expected, "{claims}");
     }
+    assert_eq!(status(&site, &provider.jwt(json!({ "tid": "t" }))).await, 200);
+}
+
+#[tokio::test]
+async fn a_users_lightweight_token_is_not_taken_for_its_clients_own() {
+    let provider = Provider::start().await;
+    let site = serve(provider.oauth().admit_clients()).await;
+    let token = provider.jwt(json!({ "sub": null, "azp": "host", "sid": "session" }));
+    provider.vouch_for(&token, json!({}));
+    assert_has(&holding(&site, &token).call("whoami", json!({})).text().await, r#"subject: "ada""#);
 }
 
 #[tokio::test]
@@ -120,11 +130,13 @@ async fn the_log_names_an_algorithm_that_cannot_be_checked() {
 }
 
 #[tokio::test]
-async fn forged_tokens_cause_few_introspections_and_lock_out_no_user() {
+async fn forged_tokens_cause_few_introspections_and_lock_out_no_known_user() {
     let provider = Provider::start().await;
     let brief = std::time::Duration::from_millis(1);
-    let (site, user) =
-        (serve(provider.oauth().cache_time(brief)).await, provider.opaque(json!({})));
+    let (site, user) = (
+        serve(provider.oauth().cache_time(brief).bad_token_rate(1)).await,
+        provider.opaque(json!({})),
+    );
     assert_eq!(status(&site, &user).await, 200);
 
     let (claims, began) = (provider.claims(json!({})), std::time::Instant::now());
@@ -136,7 +148,7 @@ async fn forged_tokens_cause_few_introspections_and_lock_out_no_user() {
         let statuses = join_all(forged.map(async |token| status(&site, &token).await)).await;
         assert!(statuses.iter().all(|status| [401, 503].contains(status)), "{statuses:?}");
     }
-    let allowed = 64 + 10 * (began.elapsed().as_secs() as usize + 1);
+    let allowed = 64 + began.elapsed().as_secs() as usize + 1;
     assert!(
         provider.requests("/introspect") <= 1 + allowed,
         "{}",
@@ -153,11 +165,12 @@ async fn forged_tokens_cause_few_introspections_and_lock_out_no_user() {
 #[tokio::test]
 async fn many_new_users_and_one_stale_token_spend_nothing_of_that_allowance() {
     let provider = Provider::start().await;
-    let site = serve(provider.oauth().cache_time(std::time::Duration::from_secs(3600))).await;
+    let site = serve(provider.oauth()).await;
+    let began = std::time::Instant::now();
     for _ in 0..100 {
         assert_eq!(status(&site, "revoked").await, 401);
     }
-    assert_eq!(provider.requests("/introspect"), 1);
+    assert!(provider.requests("/introspect") as u64 <= 1 + began.elapsed().as_secs() / 5);
     let users: Vec<_> = (0..150).map(|_| provider.opaque(json!({}))).collect();
     assert_eq!(join_all(users.iter().map(|token| status(&site, token))).await, [200; 150]);
 }
@@ -213,12 +226,13 @@ async fn an_older_client_is_challenged_for_the_scopes_that_it_holds_too() {
     let site = serve(provider.oauth().scope_prefix("api/")).await;
     for (held, asked) in [
         // As Entra writes them, and as Cognito does.
-        ("profile read tags", "api/read api/write profile api/tags"),
-        ("admin api/read api/tags", "api/read api/write admin api/tags"),
-        ("api/tags bad\"quote", "api/read api/write api/tags"),
-        (&format!("api/{}", "long".repeat(600)), "api/read api/write"),
+        (json!({ "scp": "profile read tags" }), "api/read api/write profile api/tags"),
+        (json!({ "scope": "admin api/read api/tags" }), "api/read api/write admin api/tags"),
+        (json!({ "scope": "openid admin" }), "api/read api/write openid"),
+        (json!({ "scope": "api/tags bad\"quote" }), "api/read api/write api/tags"),
+        (json!({ "scope": format!("api/{}", "long".repeat(600)) }), "api/read api/write"),
     ] {
-        let modern = holding(&site, &provider.jwt(json!({ "scope": held })));
+        let modern = holding(&site, &provider.jwt(held));
         for (client, asked) in
             [(modern.handshake(OLDER).await, asked), (modern, "api/read api/write")]
         {
