@@ -14,8 +14,8 @@ use parking_lot::{Condvar, Mutex};
 
 /// The most that waits for the writing thread.
 const BACKLOG_BYTES: usize = 256 * 1024;
-/// How long a line that has none before it is waited for, so that it keeps its place among other
-/// output and is not lost if the process exits.
+/// How long a caller waits for its line to be written, if no other line is waiting. That keeps the
+/// line in its place among other output, and from being lost if the process exits.
 const LINE_WAIT: Duration = Duration::from_millis(10);
 const FLUSH_WAIT: Duration = Duration::from_millis(100);
 

@@ -36,10 +36,7 @@ fn builder() -> ServerBuilder {
         }
     };
     let echo = |_, arguments: Value| async move { arguments.to_string() };
-    let export = || async {
-        tokio::task::yield_now().await;
-        tracing::info!("exporting");
-    };
+    let export = || blocking(|| tracing::info!("exporting"));
     Server::builder("test", "1.0.0")
         .tool(Tool::with_schema("echo", json!({ "type": "object" }), echo))
         .tool(Tool::new("fail", || async { Err::<(), _>(ToolError::user("secret")) }))

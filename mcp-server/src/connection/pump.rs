@@ -115,11 +115,8 @@ impl Pump {
         }
         // On a shared channel, the server that ends a subscription must also cancel its request.
         // That comes second, since a client ignores the result of a cancelled request.
-        if let Some(id) = self.stream.subscription_id().filter(|_| has_streamed)
-            && let Some(result) = next.take()
-        {
-            self.admitted.link().send(result);
-            next = Some(subscription::cancellation(id));
+        if let Some(id) = self.stream.subscription_id().filter(|_| has_streamed && next.is_some()) {
+            self.admitted.send_after_reply(subscription::cancellation(id));
         }
         self.admitted.finish(next);
     }

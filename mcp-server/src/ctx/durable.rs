@@ -46,6 +46,8 @@ impl Ctx {
         }
         let id = self.0.attempt.lock().id().to_owned();
         call.finish(Some(task::handle(call, &id, &state)));
+        // The request's span ends at this wait, and the handler goes on in the task's.
+        tokio::task::yield_now().await;
         Ok(())
     }
 

@@ -17,7 +17,8 @@ impl fmt::Display for Chain<'_> {
     }
 }
 
-/// A `String` or `&str` that a handler failed with. Its author most often meant the model to see it.
+/// A `String` or `&str` that a handler failed with. Its author most often meant the model to see
+/// it.
 #[derive(Debug)]
 pub(super) struct PlainText(pub(super) String);
 

@@ -34,7 +34,7 @@ fn older_revision(raw: &RawRequest<'_>, inbound: &Inbound<'_>) -> Option<Revisio
         let agrees = header.is_none_or(|header| header == named.as_str());
         return agrees.then(|| inbound.session.as_ref().map_or(named, Session::revision));
     }
-    // Some hosts put their newest revision in the header even of a handshake, which it lacks.
+    // Some hosts send `initialize` with the header 2026-07-28, a revision that has no such method.
     let has_modern_header =
         header == Some(Revision::LATEST.as_str()) && raw.method != method::INITIALIZE;
     if meta.capabilities.is_some() || has_modern_header {

@@ -112,7 +112,8 @@ impl Server {
         };
         let revision = peer.session.revision();
         let opening = async {
-            // A duplex connection opens the stream by itself, so no request counts against the rate.
+            // A duplex connection opens the stream by itself, so no request counts against the
+            // rate.
             match inbound.link {
                 Some(_) => access::check_expiry(&inbound.transport)?,
                 None => self.0.policy.admit(&inbound.transport)?,

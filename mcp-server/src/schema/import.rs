@@ -71,8 +71,8 @@ impl<'a> Portable<'a> {
     }
 
     /// A schema for [`Tool::output_schema`](crate::Tool::output_schema). It allows unknown fields,
-    /// so that a service which adds one breaks no call. For the same reason `oneOf` becomes `anyOf`,
-    /// and formats go.
+    /// so that a service which adds one breaks no call. For the same reason `oneOf` becomes
+    /// `anyOf`, and formats go.
     ///
     /// # Errors
     ///

@@ -189,7 +189,7 @@ impl ServerBuilder {
     /// let builder = mcp_server::Server::builder("shop", "1.0.0").around(|ctx, next| async move {
     ///     let name = next.entry().name().to_owned();
     ///     let outcome = next.run().await;
-    ///     eprintln!("{:?} called {name}: ok={}", ctx.principal(), outcome.is_ok());
+    ///     tracing::info!("{:?} called {name}: ok={}", ctx.principal(), outcome.is_ok());
     ///     outcome
     /// });
     /// ```
@@ -245,8 +245,8 @@ impl ServerBuilder {
     /// them.
     ///
     /// They also play no part when two rounds of a call, or two calls under
-    /// [`once_for`](Ctx::once_for), are compared. For an input that takes unknown fields, that holds
-    /// for `_meta` only if it is named here.
+    /// [`once_for`](Ctx::once_for), are compared. For an input that takes unknown fields, that
+    /// holds for `_meta` only if it is named here.
     pub fn ignore_arguments(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.ignored_arguments.extend(names.into_iter().map(Into::into));
         self

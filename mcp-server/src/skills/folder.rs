@@ -18,12 +18,13 @@ pub(super) fn load(folder: &Path) -> Result<(Tree, Vec<SkillError>), SkillError>
     if !tree.skills.is_empty() || !faults.is_empty() {
         return Ok((tree, faults));
     }
-    // Any that there is lies under a name that was passed over, as in `.agents/skills`.
+    // A `SKILL.md` that is found now is under a folder that was passed over, as in
+    // `.agents/skills`.
     let mut entries =
         WalkDir::new(folder).sort_by_file_name().into_iter().take(MAX_ENTRIES).flatten();
     let hint = entries.find(|entry| entry.file_name() == MANIFEST).map(|entry| {
         format!(
-            ". {} is passed over, since a folder above it begins with a dot; name that folder itself",
+            ". {} is passed over, since a folder above it begins with a dot; name that folder",
             entry.path().display()
         )
     });

@@ -37,7 +37,8 @@ impl AnyStore {
         Self { store: Arc::new(MemoryStore::new()), is_immediate: true }
     }
 
-    /// A caller that stops polling must not keep a connection, or its place in a queue, from others.
+    /// A caller that stops polling must not keep a connection, or its place in a queue, from
+    /// others.
     async fn on_its_own<T: Send + 'static>(
         &self,
         operation: impl Future<Output = Result<T, StoreError>> + Send + 'static,

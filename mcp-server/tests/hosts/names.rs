@@ -70,11 +70,14 @@ fn what_only_some_hosts_reject_is_a_warning() {
         std::fs::write(skills.path().join(name).join("SKILL.md"), manifest).unwrap();
     }
     let skills = mcp_server::skills::Skills::from_folder_skipping_faulty(&skills).unwrap();
+    _ = mcp_server::Portable::new().input(json!({"properties": {"a": {"pattern": "(?i)lost"}}}));
     builder().tool(output).extension(skills).build().unwrap();
     let all = WARNINGS.lock().unwrap().clone();
-    for parts in
-        [["`output`: outputSchema at /pattern", r"write `^a\]$`"], ["left out", "misnamed"]]
-    {
+    for parts in [
+        ["`output`: outputSchema at /pattern", r"write `^a\]$`"],
+        ["left out", "misnamed"],
+        ["(?i)lost", "nor enforced"],
+    ] {
         assert!(all.iter().any(|line| parts.iter().all(|part| line.contains(part))), "{all:?}");
     }
 }

@@ -36,7 +36,18 @@ impl Link {
         if is_closed {
             calls.as_slice().iter().for_each(|call| call.cancel());
         }
-        (Admitted { link: self.clone(), calls, bytes, is_silent, turns: 0, reply: None }, load)
+        (
+            Admitted {
+                link: self.clone(),
+                calls,
+                bytes,
+                is_silent,
+                turns: 0,
+                reply: None,
+                after_reply: None,
+            },
+            load,
+        )
     }
 }
 
@@ -63,6 +74,8 @@ pub(crate) struct Admitted {
     is_silent: bool,
     turns: usize,
     reply: Option<Outgoing>,
+    /// Boxed, since only a subscription has one.
+    after_reply: Option<Box<Outgoing>>,
 }
 
 impl Admitted {
@@ -109,6 +122,11 @@ impl Admitted {
         turn.into_iter().for_each(|turn| turn.forget());
     }
 
+    /// Sets a message to follow the reply, with none between them.
+    pub(crate) fn send_after_reply(&mut self, message: Outgoing) {
+        self.after_reply = Some(message.into());
+    }
+
     pub(crate) fn finish(mut self, reply: Option<Outgoing>) {
         self.reply = reply;
     }
@@ -128,6 +146,7 @@ impl Drop for Admitted {
             }
             state.silent_calls -= usize::from(self.is_silent);
             self.reply.take().into_iter().for_each(|reply| state.push(reply, None));
+            self.after_reply.take().into_iter().for_each(|message| state.push(*message, None));
             (state.senders, state.request_bytes) =
                 (state.senders - 1, state.request_bytes - self.bytes);
         });
