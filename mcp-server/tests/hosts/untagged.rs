@@ -4,6 +4,7 @@
 use std::{collections::BTreeMap, fmt::Debug, net::IpAddr};
 
 use mcp_server::{Json, Tool};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -198,4 +199,58 @@ async fn a_rule_of_a_variant_that_serde_passes_over_refuses_nothing() {
     assert!(given::<Batch>(batch).await.contains(r#"[Name("a"), Name("b")]"#));
     let wide = given::<(u128, Key)>(json!(["100000000000000000000", "a"])).await;
     assert_eq!(wide, r#"(100000000000000000000, Name("a"))"#);
+}
+
+types! {
+    #[derive(Debug)]
+    #[serde(untagged)]
+    enum Mixed {
+        Ip(IpAddr),
+        Code(#[schemars(length(max = 3))] String),
+        Id(Digits),
+        Byte(u8),
+        Few(#[schemars(range(max = 1000))] u32),
+        Many(i64),
+        At(Position),
+        Small { #[schemars(range(max = 100))] amount: u32 },
+        Approved { amount: u32, approver: Key },
+        Text(String),
+    }
+
+    #[derive(Debug)]
+    #[serde(tag = "kind")]
+    enum Buffered { Of { all: Vec<Mixed> } }
+}
+
+impl Mixed {
+    fn keeps_its_rules(&self) -> bool {
+        match self {
+            Self::Code(code) => code.len() <= 3,
+            Self::Few(count) => *count <= 1000,
+            Self::Small { amount } => *amount <= 100,
+            _ => true,
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_list_is_refused_exactly_if_serde_would_break_a_rule(picks in vec(0..13_usize, 0..4)) {
+        let values = json!([
+            "::1", "127.0.0.1", "ab", "abcdef", 5, 500, 5000, -5, [1, 2], [1, 2, 3], {"amount": 5},
+            {"amount": 5, "approver": "ada"}, {"amount": 5000, "approver": "7"},
+        ]);
+        let sent: Value = picks.iter().map(|pick| values[pick].clone()).collect();
+        let by_serde: Vec<Mixed> = serde_json::from_value(sent.clone()).unwrap();
+        let is_good = by_serde.iter().all(Mixed::keeps_its_rules);
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let said = runtime.block_on(given::<Vec<Mixed>>(sent.clone()));
+        prop_assert_eq!(said == format!("{by_serde:?}"), is_good, "{}", said);
+        // Where the enums share one count, a good list may be refused too.
+        let said = runtime.block_on(given::<Buffered>(json!({"kind": "Of", "all": sent})));
+        prop_assert!(is_good || said.starts_with("Invalid arguments"), "{}", said);
+    }
 }

@@ -118,7 +118,10 @@ impl<'a> Walk<'a> {
                 ),
             });
         }
-        reading
+        // An `Option` looks like an enum with a variant for `null`, but makes no errors of its own.
+        let is_null = |id: &Id| self.rules.nodes[*id].types.as_deref() == Some(&[Type::Null]);
+        let may_be_option = node.unions.iter().flatten().any(is_null);
+        if node.forwards && !may_be_option { reading } else { reading.may_refuse_at_once() }
     }
 
     fn remembered(&mut self, id: Id, value: &'a Value) -> Reading<'a> {

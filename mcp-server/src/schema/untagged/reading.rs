@@ -48,8 +48,8 @@ pub(super) struct Reading<'a> {
     pub(super) taken: Count,
     /// The same if it takes it with a rule broken. `None` if it cannot.
     pub(super) breaking: Option<Count>,
-    /// The most errors inside the value if serde refuses it, before the one that does so.
-    pub(super) most_if_refused: usize,
+    /// The errors inside the value if serde refuses it, before the one that does so.
+    pub(super) refused: Count,
     /// A rule that may end up broken.
     pub(super) suspect: Option<Fault<'a>>,
 }
@@ -72,9 +72,9 @@ impl<'a> Reading<'a> {
                 whole.suspect = whole.suspect.or(variant.suspect);
             }
             whole.shape = whole.shape.min(variant.shape);
-            passed_over = passed_over + Count(1, variant.most_if_refused.saturating_add(1));
+            passed_over = passed_over + variant.refused + Count(1, 1);
         }
-        Self { taken: taken.unwrap_or_default(), most_if_refused: passed_over.1, ..whole }
+        Self { taken: taken.unwrap_or_default(), refused: passed_over, ..whole }
     }
 
     pub(super) fn of_null(variants: Vec<Self>) -> Self {
@@ -91,8 +91,13 @@ impl<'a> Reading<'a> {
         }
         self.breaking = Count::either(own, theirs);
         self.taken = self.taken + other.taken;
-        self.most_if_refused = self.most_if_refused.saturating_add(other.most_if_refused);
+        self.refused = self.refused + other.refused;
         self.shape = self.shape.max(other.shape);
+    }
+
+    /// For a type that can refuse the value before any enum in it has tried its variants.
+    pub(super) fn may_refuse_at_once(self) -> Self {
+        Self { refused: Count(0, self.refused.1), ..self }
     }
 
     pub(super) fn under(mut self, step: Step<'a>) -> Self {
