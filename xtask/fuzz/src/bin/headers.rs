@@ -51,15 +51,16 @@ async fn fuzz(input: &[u8]) {
     let headers = complete(lines.filter_map(header).collect());
     let arguments = serde_json::from_str(&first).unwrap_or(json!({}));
     if let Some(received) = post(&mut router, &headers, &arguments).await {
-        assert_eq!(headers["mcp-protocol-version"].as_bytes().trim_ascii(), b"2026-07-28");
-        assert_eq!(headers["mcp-method"].as_bytes().trim_ascii(), b"tools/call");
-        assert_eq!(said(&headers, "mcp-name").as_deref(), Some("echo"));
+        for (name, value) in &NEEDED[2..] {
+            assert!(all_say(&headers, name, |text| text == *value), "{headers:?} was served");
+        }
         for (name, pointer) in MIRRORED {
-            let agrees = match (said(&headers, name), received.pointer(pointer)) {
-                (None, value) => value.is_none(),
-                (Some(text), Some(Value::String(value))) => text == *value,
-                (Some(text), value) => serde_json::from_str(&text)
-                    .is_ok_and(|said| same(&said, value.unwrap_or_default())),
+            let agrees = match received.pointer(pointer) {
+                None => !headers.contains_key(name),
+                Some(Value::String(value)) => all_say(&headers, name, |text| text == value),
+                Some(value) => all_say(&headers, name, |text| {
+                    serde_json::from_str(text).is_ok_and(|said| same(&said, value))
+                }),
             };
             assert!(agrees, "{headers:?} let {received} through");
         }
@@ -85,14 +86,24 @@ fn complete(mut headers: HeaderMap) -> HeaderMap {
     headers
 }
 
-/// What a gateway reads from a header of a request that was served.
-fn said(headers: &HeaderMap, name: &str) -> Option<String> {
-    assert!(headers.get_all(name).iter().count() <= 1, "{name} is repeated");
-    let text = headers.get(name)?.to_str().unwrap().trim();
-    Some(match text.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).unwrap()).unwrap(),
-        None => text.into(),
-    })
+/// Whether a header is there, and each of its lines is a text that `agrees`, or copies of one.
+fn all_say(headers: &HeaderMap, name: &str, agrees: impl Fn(&str) -> bool) -> bool {
+    let decoded =
+        |text: &str| match text.strip_prefix("=?base64?").and_then(|it| it.strip_suffix("?=")) {
+            Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok(),
+            None => Some(text.to_owned()),
+        };
+    let says = |line: &str| {
+        let pieces: Vec<&str> = line.split(',').collect();
+        (1..=pieces.len()).any(|count| {
+            let is_copy = |copy: &[&str]| {
+                copy.iter().map(|it| it.trim()).eq(pieces[..count].iter().map(|it| it.trim()))
+            };
+            pieces.chunks(count).all(is_copy)
+                && decoded(pieces[..count].join(",").trim()).is_some_and(|text| agrees(&text))
+        })
+    };
+    headers.contains_key(name) && headers.get_all(name).iter().all(|it| says(it.to_str().unwrap()))
 }
 
 /// The arguments that reached the handler, if it ran. No socket is involved.
