@@ -35,6 +35,8 @@ pub(crate) struct Options {
 
 pub(crate) fn check(options: &Options) -> Result<()> {
     let project = node::Project::install()?;
+    // Each pattern that is left out would give a warning.
+    let _quiet = tracing::subscriber::set_default(tracing_subscriber::registry());
     let mut random = Rng::with_seed(options.seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let mut cases = Vec::new();

@@ -10,7 +10,7 @@ import { createInterface } from "node:readline";
 
 /**
  * How a client reaches the server: at a URL, or by starting a command.
- * @typedef {URL | { command: string, args: string[], stderr: "ignore" }} Target
+ * @typedef {URL | { command: string, args: string[], stderr: "ignore" | "inherit" }} Target
  */
 
 /** How long a server may run before it counts as hung, in milliseconds. */

@@ -19,7 +19,8 @@ import { clients } from "../interop/clients.mjs";
  * @returns {Promise<boolean>}
  */
 async function listsAll(kind, command, document, operations) {
-  const target = { command, args: ["openapi-server", document] };
+  /** @type {import("../interop/notes.mjs").Target} */
+  const target = { command, args: ["openapi-server", document], stderr: "inherit" };
   const { client } = await kind.connect(target, () => ({ action: "decline" }));
   try {
     const { tools } = await client.listTools(undefined, { timeout: 300_000 });
