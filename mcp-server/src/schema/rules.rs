@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::{Number, Value};
 
-use super::{summary::Summary, validator::Validator};
+use super::{digits::is_integer, summary::Summary, validator::Validator};
 
 /// The formats that JSON Schema defines. Others, such as `uint32`, upset some hosts.
 pub(super) const FORMATS: &[&str] = &[
@@ -133,10 +133,9 @@ pub(super) enum Key {
 
 impl Key {
     fn matches(&self, key: &str) -> bool {
-        let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
         match self {
-            Self::Unsigned => is_digits(key),
-            Self::Signed => is_digits(key.strip_prefix('-').unwrap_or(key)),
+            Self::Unsigned => !key.starts_with('-') && is_integer(key),
+            Self::Signed => is_integer(key),
             Self::Matching(pattern) => pattern.accepts(&key.into()),
         }
     }
