@@ -2,7 +2,8 @@
 //! four revisions before it.
 //!
 //! This crate does no I/O and has no async code. `mcp_server` runs requests, and the transport
-//! crates move bytes.
+//! crates move bytes. What a server and a client both need on the wire is here: [`frame`] reads
+//! messages, [`header`] has the routing headers, and [`Revision`] says what each revision can do.
 //!
 //! Every struct has a `new` for its required fields and a setter for each optional one. Decoding
 //! ignores fields that it does not know.
@@ -26,6 +27,8 @@ mod content;
 mod discovery;
 mod elicitation;
 mod error;
+pub mod frame;
+pub mod header;
 mod id;
 mod input;
 mod jsonrpc;
@@ -37,6 +40,8 @@ mod prompt;
 mod resource;
 mod revision;
 mod sampling;
+#[doc(hidden)]
+pub mod scan;
 mod subscription;
 mod task;
 mod tool;

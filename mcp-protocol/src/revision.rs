@@ -56,6 +56,31 @@ impl Revision {
     pub fn has_batches(self) -> bool {
         self == Self::V2025_03_26
     }
+
+    /// Whether a server can ask the user to fill in a form.
+    pub fn has_forms(self) -> bool {
+        self >= Self::V2025_06_18
+    }
+
+    /// Whether a form can have a field with several choices ticked.
+    pub fn has_multi_select(self) -> bool {
+        self >= Self::V2025_11_25
+    }
+
+    /// Whether a server can ask the user to open a page. A question then names its `mode`.
+    pub fn has_url_questions(self) -> bool {
+        self >= Self::V2025_11_25
+    }
+
+    /// Whether a sampling request can offer tools to the model.
+    pub fn has_sampling_tools(self) -> bool {
+        self >= Self::V2025_11_25
+    }
+
+    /// Whether it can use the Tasks extension. The experimental tasks of 2025-11-25 do not count.
+    pub fn has_tasks(self) -> bool {
+        self >= Self::V2026_07_28
+    }
 }
 
 impl fmt::Display for Revision {

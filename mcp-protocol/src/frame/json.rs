@@ -1,0 +1,68 @@
+//! Looks into JSON text without decoding its values.
+
+use std::borrow::Cow;
+
+use serde::de::IgnoredAny;
+
+use super::ReadError;
+use crate::scan::{Cursor, Stop, Walk};
+
+/// The depth at which serde_json refuses to decode. What a message holds is at least one level less
+/// deep than the message, so all of a message within this limit can be decoded.
+pub const MAX_DEPTH: usize = 128;
+
+/// Decodes JSON text that is a string, without a copy unless it has escapes. The text must be one
+/// well-formed value, as all text from this module is. `None` for any other kind of value, and for
+/// a string with a lone surrogate.
+#[inline]
+pub fn string(json: &str) -> Option<Cow<'_, str>> {
+    let inside = json.strip_prefix('"')?.strip_suffix('"')?;
+    match inside.contains('\\') {
+        false => Some(inside.into()),
+        true => serde_json::from_str(json).ok(),
+    }
+}
+
+/// Gives `visit` the name and the JSON text of each member of an object, in order. Any other value
+/// has no members.
+pub fn members<'a>(json: &'a str, visit: impl FnMut(&str, &'a str)) {
+    _ = visit_members(&mut Cursor::new(json, MAX_DEPTH), visit);
+}
+
+/// Like [`members`], for the value at a cursor.
+pub(super) fn visit_members<'a>(
+    cursor: &mut Cursor<'a>,
+    mut visit: impl FnMut(&str, &'a str),
+) -> Walk {
+    walk_members(cursor, |name, cursor| cursor.span(Cursor::skip).map(|value| visit(name, value)))
+}
+
+/// Passes a value. If it is an object, `pass_member` gets each member's name, and passes its value.
+pub(super) fn walk_members<'a>(
+    cursor: &mut Cursor<'a>,
+    mut pass_member: impl FnMut(&str, &mut Cursor<'a>) -> Walk,
+) -> Walk {
+    if cursor.peek() != b'{' {
+        return cursor.skip();
+    }
+    let mut has_more = cursor.enter()?;
+    while has_more {
+        let key = cursor.key()?;
+        match key.plain() {
+            Some(name) => pass_member(name, cursor)?,
+            // A lone surrogate in a key does not fail the message.
+            None => pass_member(&key.text().unwrap_or_default(), cursor)?,
+        }
+        has_more = cursor.has_more(b'}')?;
+    }
+    Ok(())
+}
+
+/// Why a walk through `text` stopped. serde_json says what is wrong with the syntax, and where.
+pub(super) fn read_error(stop: Stop, text: &str) -> ReadError {
+    if stop == Stop::TooDeep {
+        return ReadError::TooDeep;
+    }
+    let cause = serde_json::from_str::<IgnoredAny>(text).err();
+    ReadError::NotJson(cause.map(|error| error.to_string()).unwrap_or_default())
+}
