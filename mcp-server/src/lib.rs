@@ -39,69 +39,41 @@
 
 #![forbid(unsafe_code)]
 
-mod access;
-pub mod apps;
-mod blocking;
-mod call;
-mod catalog;
-mod connection;
-mod ctx;
-mod definition;
-mod digest;
-mod drain;
-mod error;
-mod exchange;
-mod extension;
-mod json;
-mod limits;
-mod local;
-pub mod macro_support;
-mod peer;
-mod principal;
-mod relative_path;
+mod base;
+mod core;
+mod durable;
+mod ext;
+mod replay;
 mod schema;
-mod server;
-mod session;
-#[cfg(feature = "skills")]
-pub mod skills;
-mod slots;
-mod state;
-mod stderr;
+mod serve;
 pub mod store;
-mod subscription;
-mod task;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod token;
-mod transport_context;
-mod uri_template;
+mod wire;
 
-pub use access::{DefinitionRef, Entry};
-pub use blocking::blocking;
-pub use call::{Next, Output, SealingKey};
-pub use catalog::{Catalog, Registry, RegistryChange, Update};
-pub use connection::{Connection, Outbound, QuickCall};
-pub use ctx::{Ctx, Elicitation};
-pub use definition::{
-    BuildError, CacheHint, CompletionRequest, Definition, Fault, IntoPromptResult,
-    IntoResourceResult, IntoToolResult, Json, Method, Prompt, Resource, ResourcePage,
-    ResourceTemplate, Summarized, Tool, ToolHandler, ToolOutput,
-};
-pub use drain::Drain;
-pub use error::{ToolError, UserErr};
-pub use exchange::{Exchange, Inbound, Outgoing, Refusal, ReplyStream, Routing, RoutingHeaders};
-pub use extension::Extension;
-pub use limits::Limits;
-pub use local::Local;
 pub use mcp_protocol as protocol;
 pub use mcp_protocol::{CallToolResult, ContentBlock};
-pub use principal::{Principal, ProcessOwner};
-pub use relative_path::{RelativePath, RelativePathError};
-pub use schema::{Portable, SchemaError, check_schema};
-pub use server::{ResourceDefinition, Server, ServerBuilder};
-pub use session::Session;
-pub use state::{FromCtx, State};
-pub use stderr::{Stderr, stderr};
-pub use task::TaskOptions;
 pub use tokio_util::sync::CancellationToken;
-pub use transport_context::TransportContext;
+
+#[cfg(feature = "skills")]
+pub use crate::ext::skills;
+pub use crate::{
+    base::{
+        Drain, Limits, Principal, ProcessOwner, Refusal, Stderr, ToolError, TransportContext,
+        UserErr, runtime::blocking, stderr,
+    },
+    core::{
+        BuildError, Catalog, CompletionRequest, Ctx, Definition, DefinitionRef, Elicitation, Entry,
+        Extension, Fault, FromCtx, Handoff, IntoPromptResult, IntoResourceResult, IntoToolResult,
+        Json, Method, Next, Output, Prompt, Registry, RegistryChange, Resource, ResourceDefinition,
+        ResourcePage, ResourceTemplate, Server, ServerBuilder, State, Summarized, TaskOptions,
+        Tool, ToolHandler, Update, macro_support,
+    },
+    ext::{Local, apps},
+    replay::SealingKey,
+    schema::{Portable, RelativePath, RelativePathError, SchemaError, check_schema},
+    serve::{
+        Connection, Exchange, Inbound, Outbound, QuickCall, ReplyStream, Routing, RoutingHeaders,
+    },
+    wire::{CacheHint, Outgoing, Session, ToolOutput},
+};

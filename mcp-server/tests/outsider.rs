@@ -1,11 +1,13 @@
-//! Builds the source of Apps and Skills a second time, as part of a crate that has only the public
-//! API, and serves both from there.
+//! Builds the source of Apps, Skills and `Local` a second time, as part of a crate that has only
+//! the public API, and serves the two extensions from there.
 
 #![allow(dead_code, unreachable_pub)]
 
-#[path = "../src/apps.rs"]
+#[path = "../src/ext/apps.rs"]
 mod apps;
-#[path = "../src/skills/mod.rs"]
+#[path = "../src/ext/local/mod.rs"]
+mod local;
+#[path = "../src/ext/skills/mod.rs"]
 mod skills;
 
 use apps::AppTool;

@@ -1,8 +1,14 @@
 //! Recognising serde's aliases, which a derived schema does not list.
 //!
-//! Only the type knows them, so it is asked. Given a field twice, serde answers with that field's
-//! own name; given a variant that does not exist, it lists all the names that do. An untagged enum
-//! keeps both answers to itself.
+//! Only the type's `Deserialize` impl knows its aliases. So this module decodes test inputs, called
+//! *probes*, and reads serde's error messages:
+//!
+//! - To identify an unknown field, it sends that field twice. If it is an alias, serde's "duplicate
+//!   field" error gives the field's main name.
+//! - To list an enum's names, it sends a variant that cannot exist. serde's "unknown variant" error
+//!   lists all that do.
+//!
+//! An untagged enum discards both errors, so no alias inside one is found.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -12,50 +18,52 @@ use std::{
 use serde_json::{Map, Value};
 
 use super::{
-    Mending,
-    mend::mend_at,
-    report::{Fault, Problem, Step, explain},
-    rules::{Id, Others, ROOT, Rules},
+    report::{PathStep, ValueFault, ValueProblem, explain},
+    rules::{NodeId, ROOT, Rules, UnknownFields},
 };
 
-/// How many bytes the type is given to read for one call. After that, no name is an alias.
-const BUDGET: usize = 32 << 20;
-/// The least that one question takes from the budget.
-const MIN_COST: usize = 16 << 10;
+/// How many bytes of probes may be decoded for one call. After that, no further name counts as an
+/// alias.
+const BUDGET_BYTES: usize = 32 << 20;
+/// The least that one probe takes from the budget, which bounds the number of small probes.
+const MIN_COST_BYTES: usize = 16 << 10;
 
 /// Decodes JSON text as the arguments' type, and gives serde's complaint if there is one.
-pub(super) type Decode = fn(&str) -> Option<String>;
+pub(super) type TryDecode = fn(&str) -> Option<String>;
 
-/// What one call has learnt from its type.
+/// Mends a value to fit a node, without looking for aliases. Returns whether the value then fits.
+type MendField<'a> = &'a dyn Fn(NodeId, &mut Value) -> bool;
+
+/// What the probes for one call have found, and how much of their budget is left.
 pub(super) struct Aliases {
-    decode: Decode,
+    decode: TryDecode,
     budget: usize,
-    /// serde's list of the variants of each enum that was asked about.
-    variants: HashMap<Id, String>,
+    /// For each enum that was probed, serde's list of its variants' names.
+    variants: HashMap<NodeId, String>,
 }
 
 impl Aliases {
-    pub(super) fn new(decode: Decode) -> Self {
-        Self { decode, budget: BUDGET, variants: HashMap::new() }
+    pub(super) fn new(decode: TryDecode) -> Self {
+        Self { decode, budget: BUDGET_BYTES, variants: HashMap::new() }
     }
 
     /// Whether `value` is known to name a variant of the enum at `id`.
-    pub(super) fn is_variant(&self, id: Id, value: &Value) -> bool {
+    pub(super) fn is_variant(&self, id: NodeId, value: &Value) -> bool {
         let known = self.variants.get(&id).zip(value.as_str());
         known.is_some_and(|(names, text)| names.contains(&format!("`{text}`")))
     }
 
-    /// Gives aliased fields their own names, so that their rules apply, and learns the names of
-    /// variants. Says whether either came of it.
+    /// Renames aliased fields to their main names, so that their rules apply, and learns the names
+    /// of variants. Returns whether it renamed or learnt anything.
     pub(super) fn resolve(
         &mut self,
         rules: &Rules,
         arguments: &mut Value,
-        mending: Mending,
+        mend_field: MendField<'_>,
     ) -> Result<bool, String> {
         let known = self.variants.len();
         let (route, names, renames) = Default::default();
-        let mut search = Search { aliases: self, rules, mending, route, names, renames };
+        let mut search = AliasSearch { aliases: self, rules, mend_field, route, names, renames };
         search.visit(vec![ROOT], arguments)?;
         let renames = search.renames;
         rename(arguments, &renames);
@@ -63,11 +71,12 @@ impl Aliases {
     }
 }
 
-/// The aliases in each object, with their fields' names. An object is known by its address, since
-/// its path can be as long as the message.
+/// For each object, its aliases with their main names. An object is identified by its address,
+/// since its path can be as long as the message.
 type Renames = HashMap<*const Value, Vec<(String, String)>>;
 
-/// Innermost first, because changing an object moves what it holds.
+/// Applies `renames`, innermost object first: changing an object moves the values in it, and so
+/// changes their addresses.
 fn rename(value: &mut Value, renames: &Renames) {
     let own = renames.get(&std::ptr::from_ref(value));
     match value {
@@ -83,19 +92,20 @@ fn rename(value: &mut Value, renames: &Renames) {
     }
 }
 
-struct Search<'a> {
+struct AliasSearch<'a> {
     aliases: &'a mut Aliases,
     rules: &'a Rules,
-    mending: Mending,
-    /// Each container on the way down, if its other members matter, and the step taken from it.
-    route: Vec<(Option<&'a Value>, Step<'a>)>,
-    /// The field that each unknown name stands for, if any.
-    names: HashMap<(Id, &'a str), Option<String>>,
+    mend_field: MendField<'a>,
+    /// The path from the root to the current value. Each step has its container if a probe must
+    /// repeat the other members of that, as it must for an object or a tuple.
+    route: Vec<(Option<&'a Value>, PathStep<'a>)>,
+    /// The main name for each unknown name that was probed, or `None` if it is not an alias.
+    names: HashMap<(NodeId, &'a str), Option<String>>,
     renames: Renames,
 }
 
-impl<'a> Search<'a> {
-    fn visit(&mut self, ids: Vec<Id>, value: &'a Value) -> Result<(), String> {
+impl<'a> AliasSearch<'a> {
+    fn visit(&mut self, ids: Vec<NodeId>, value: &'a Value) -> Result<(), String> {
         let (nodes, ids) = (&self.rules.nodes, self.alternatives(ids, value));
         match value {
             Value::String(_) if !ids.iter().any(|id| nodes[*id].admits(value)) => {
@@ -104,7 +114,7 @@ impl<'a> Search<'a> {
             Value::Array(items) => {
                 let tuple = ids.iter().any(|id| !nodes[*id].prefix.is_empty()).then_some(value);
                 for (index, item) in items.iter().enumerate() {
-                    self.route.push((tuple, Step::Item(index)));
+                    self.route.push((tuple, PathStep::Item(index)));
                     self.visit(ids.iter().map(|id| nodes[*id].item(index)).collect(), item)?;
                     self.route.pop();
                 }
@@ -115,16 +125,17 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// The nodes behind references and unions, less the variants with another tag than `value`.
-    fn alternatives(&self, mut next: Vec<Id>, value: &Value) -> Vec<Id> {
+    /// The nodes behind the references and unions of `next`, without the variants whose tag differs
+    /// from that of `value`.
+    fn alternatives(&self, mut next: Vec<NodeId>, value: &Value) -> Vec<NodeId> {
         let (mut seen, mut found) = (HashSet::new(), Vec::new());
         while let Some(id) = next.pop() {
             let node = &self.rules.nodes[id];
-            let is_foreign = node.required.iter().any(|name| {
+            let has_other_tag = node.required.iter().any(|name| {
                 let tag = node.properties.get(name).and_then(|id| self.rules.nodes[*id].tag());
                 tag.is_some_and(|tag| value.get(name) != Some(tag))
             });
-            if seen.insert(id) && !is_foreign {
+            if seen.insert(id) && !has_other_tag {
                 next.extend(node.all.iter().chain(node.unions.iter().flatten()));
                 found.extend((node.all.is_empty() && node.unions.is_empty()).then_some(id));
             }
@@ -134,23 +145,23 @@ impl<'a> Search<'a> {
 
     fn object(
         &mut self,
-        ids: &[Id],
+        ids: &[NodeId],
         object: &'a Value,
         fields: &'a Map<String, Value>,
     ) -> Result<(), String> {
         let nodes = &self.rules.nodes;
-        let (mut known, mut strangers) = (Vec::new(), Vec::new());
+        let (mut known, mut unknown) = (Vec::new(), Vec::new());
         for (name, value) in fields {
             let mut inner: Vec<_> = ids.iter().flat_map(|id| nodes[*id].fields(name)).collect();
             if inner.is_empty() {
-                inner.extend(ids.iter().filter_map(|id| match nodes[*id].others {
-                    Others::Checked(id) => Some(id),
+                inner.extend(ids.iter().filter_map(|id| match nodes[*id].unknown_fields {
+                    UnknownFields::Checked(id) => Some(id),
                     _ => None,
                 }));
             }
-            if inner.is_empty() { &mut strangers } else { &mut known }.push((&**name, value));
+            if inner.is_empty() { &mut unknown } else { &mut known }.push((&**name, value));
             if !inner.is_empty() {
-                self.route.push((Some(object), Step::Field(name)));
+                self.route.push((Some(object), PathStep::Field(name)));
                 self.visit(inner, value)?;
                 self.route.pop();
             }
@@ -158,7 +169,7 @@ impl<'a> Search<'a> {
         let Some(&id) = ids.iter().find(|id| !nodes[**id].properties.is_empty()) else {
             return Ok(());
         };
-        for (alias, value) in strangers {
+        for (alias, value) in unknown {
             if !self.names.contains_key(&(id, alias)) && self.aliases.budget > 0 {
                 let name = self.identify(ids, id, &known, (alias, value))?;
                 self.names.insert((id, alias), name);
@@ -166,22 +177,22 @@ impl<'a> Search<'a> {
             let Some(Some(name)) = self.names.get(&(id, alias)) else { continue };
             let found = self.renames.entry(std::ptr::from_ref(object)).or_default();
             if fields.contains_key(name) || found.iter().any(|(_, taken)| taken == name) {
-                return Err(self.refusal(alias, Problem::Twice(name)));
+                return Err(self.refusal(alias, ValueProblem::Twice(name)));
             }
             found.push((alias.to_owned(), name.clone()));
         }
         Ok(())
     }
 
-    /// The field that `alias` stands for in the struct at `id`.
+    /// The main name of the field that `alias` stands for in the struct at `id`, if it is an alias.
     fn identify(
         &mut self,
-        ids: &[Id],
-        id: Id,
+        ids: &[NodeId],
+        id: NodeId,
         known: &[(&str, &Value)],
         (alias, value): (&str, &Value),
     ) -> Result<Option<String>, String> {
-        let (rules, mending) = (self.rules, self.mending);
+        let (rules, mend_field) = (self.rules, self.mend_field);
         let mut ask = |value: Option<&Value>| {
             let twice = value.into_iter().flat_map(|value| [(alias, value); 2]);
             let members = members(twice.chain(known.iter().copied()));
@@ -192,25 +203,31 @@ impl<'a> Search<'a> {
             return Ok(None);
         }
         let properties = || ids.iter().flat_map(|id| &rules.nodes[*id].properties);
-        // The type notices the repeat only after it has taken the first value.
+        // serde reports a duplicate only after it has decoded the first value. If that value needs
+        // mending, the probe fails too early. So probe again with the value mended for each
+        // property in turn.
         let mended = properties().filter_map(|(_, id)| {
             let mut mended = value.clone();
-            let fits = mend_at(rules, *id, &mut mended, mending, None).is_ok();
+            let fits = mend_field(*id, &mut mended);
             (fits && mended != *value).then(|| ask(Some(&mended))).flatten()
         });
         let name = std::iter::once(complaint).chain(mended).find_map(|complaint| {
             let name = complaint.strip_prefix("duplicate field `")?.strip_suffix('`')?;
             properties().any(|(own, _)| own == name).then(|| name.to_owned())
         });
-        // It means something to the type, so to drop it would be to ignore a real argument.
-        if name.is_none() && rules.nodes[id].others == Others::Dropped && !value.is_null() {
-            return Err(self.refusal(alias, Problem::Unknown(id)));
+        // The field changed the outcome of decoding, so the type knows it. Dropping it would ignore
+        // a real argument.
+        if name.is_none()
+            && rules.nodes[id].unknown_fields == UnknownFields::Dropped
+            && !value.is_null()
+        {
+            return Err(self.refusal(alias, ValueProblem::Unknown(id)));
         }
         Ok(name)
     }
 
     /// Learns the names of the variants of the enum at `id`.
-    fn list(&mut self, id: Id) {
+    fn list(&mut self, id: NodeId) {
         if !self.aliases.variants.contains_key(&id)
             && let Some(complaint) = self.ask(r#""\u0000""#)
             && let Some(names) = complaint.strip_prefix("unknown variant `\0`")
@@ -219,8 +236,9 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// What the type says to the arguments with `inner` at the end of the route. That is put first
-    /// in each object, so that a fault elsewhere is met later.
+    /// Decodes the arguments with `inner` in place of the current value, and gives serde's error if
+    /// there is one. In each object the path to `inner` is written first, so that serde reaches it
+    /// before any fault elsewhere.
     fn ask(&mut self, inner: &str) -> Option<String> {
         if self.aliases.budget == 0 {
             return None;
@@ -228,13 +246,13 @@ impl<'a> Search<'a> {
         let (mut text, mut tails) = (String::new(), Vec::new());
         for (container, step) in &self.route {
             match *step {
-                Step::Field(name) => {
+                PathStep::Field(name) => {
                     let fields = container.and_then(Value::as_object).into_iter().flatten();
                     let others = fields.map(|(key, v)| (&**key, v)).filter(|(key, _)| *key != name);
                     _ = write!(text, "{{{}:", Value::from(name));
                     tails.push(members(others) + "}");
                 }
-                Step::Item(index) => {
+                PathStep::Item(index) => {
                     let items = container.and_then(Value::as_array).into_iter().flatten();
                     text.push('[');
                     text.extend(items.clone().take(index).map(|item| format!("{item},")));
@@ -245,14 +263,14 @@ impl<'a> Search<'a> {
         }
         text.push_str(inner);
         text.extend(tails.into_iter().rev());
-        self.aliases.budget = self.aliases.budget.saturating_sub(text.len().max(MIN_COST));
+        self.aliases.budget = self.aliases.budget.saturating_sub(text.len().max(MIN_COST_BYTES));
         (self.aliases.decode)(&text)
     }
 
-    fn refusal(&self, field: &str, problem: Problem<'_>) -> String {
+    fn refusal(&self, field: &str, problem: ValueProblem<'_>) -> String {
         let above = self.route.iter().rev().map(|(_, step)| *step);
-        let path = std::iter::once(Step::Field(field)).chain(above).collect();
-        explain(self.rules, &Fault { path, problem })
+        let path = std::iter::once(PathStep::Field(field)).chain(above).collect();
+        explain(self.rules, &ValueFault { path, problem })
     }
 }
 

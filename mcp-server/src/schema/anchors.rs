@@ -1,12 +1,12 @@
-//! Turning references by name into pointers.
+//! Turning references to anchors, and dynamic references, into plain JSON Pointers.
 //!
-//! Dynamic references differ from plain ones only across several `$id`s, and a schema that is
-//! rewritten has none.
+//! A dynamic reference differs from a plain one only in a schema with several `$id`s, and such a
+//! schema is never rewritten.
 
 use serde_json::{Value, json};
 
 use super::{
-    references::merge,
+    merge::merge,
     tree::{descendants, escape, reference_to, take},
 };
 
@@ -37,15 +37,17 @@ pub(super) fn resolve(schema: &mut Value, pointer: &str, home: &Value) {
     }
 }
 
-/// What `"$recursiveRef": "#"` means at `place`. By the draft it is the root, but in an OpenAPI
-/// document, whose root is no schema, it is the component that holds it.
+/// The pointer that `"$recursiveRef": "#"` stands for at `place`: the outermost schema around it
+/// with `$recursiveAnchor`, or else the root. The root of an OpenAPI document is not a schema, so
+/// there `component` is used instead.
 fn recursion_root(home: &Value, place: &str, component: &str) -> Option<String> {
     let marked = enclosing(home, place).find(|(_, schema)| schema["$recursiveAnchor"] == true);
     let unmarked = if home.get("openapi").is_some() { component } else { "" };
     Some(marked.map_or(unmarked, |(at, _)| at).to_owned())
 }
 
-/// The schema with this anchor: one around `place`, or else any in `home`.
+/// The pointer of the schema with the anchor `name`. One that encloses `place` is preferred to any
+/// other in `home`.
 fn anchored(home: &Value, place: &str, name: &str) -> Option<String> {
     let has_it = |schema: &Value| schema["$anchor"] == name || schema["$dynamicAnchor"] == name;
     if let Some((at, _)) = enclosing(home, place).find(|(_, schema)| has_it(schema)) {

@@ -1,41 +1,33 @@
 //! Decoding arguments against a compiled input schema.
 
+use mcp_protocol::frame::MAX_DEPTH;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    HeaderParam,
-    alias::{Aliases, Decode},
+    alias::{Aliases, TryDecode},
     digits,
-    ignored::Parameters,
-    mend::mend_at,
-    report::{clip, line},
-    rules::{Origin, ROOT, Rules},
+    header::HeaderParam,
+    ignored::ParameterNames,
+    mend::{Mending, mend_at},
+    rules::{ROOT, Rules, SchemaOrigin},
     scan,
-    untagged::{Errors, Untagged},
+    untagged::{DiscardedErrors, UntaggedCheck},
     validator::Validator,
+    wording::{clip, line},
 };
 
+/// A compiled input schema, which checks and decodes the arguments of each call.
 #[derive(Debug)]
 pub(crate) struct Checker {
     pub(super) rules: Rules,
     /// Present for a hand-written schema, and for a derived one that the rules cover only in part.
     pub(super) validator: Option<Validator>,
-    pub(super) untagged: Option<Untagged>,
-    pub(super) parameters: Parameters,
+    pub(super) untagged: Option<UntaggedCheck>,
+    pub(super) parameters: ParameterNames,
     pub(super) header_params: Vec<HeaderParam>,
-    /// What an input without parameters is decoded from, whatever it is sent.
+    /// For an input without parameters, the JSON text that is decoded in place of the arguments.
     pub(super) stand_in: Option<&'static str>,
-}
-
-/// Whether a value that does not fit, but has exactly one meaning, is repaired.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Mending {
-    On,
-    /// `null` still counts as absent, for optional inputs and for the arguments as a whole.
-    Off,
-    /// Not even that.
-    Exact,
 }
 
 impl Checker {
@@ -75,8 +67,9 @@ impl Checker {
     ) -> Result<T, String> {
         let arguments = self.conform(arguments, mending, complaint::<T>)?;
         let decoded = T::deserialize(&arguments).or_else(|_| {
-            // Only text can hold a 128-bit integer. It also gives better errors than a `Value`,
-            // which under `arbitrary_precision` says only "invalid number".
+            // Decode again, from text. A `Value` cannot hold a 128-bit integer, but text can. Text
+            // also gives better errors: under `arbitrary_precision`, a `Value` says only "invalid
+            // number".
             let text = digits::restore(&arguments, sent);
             let mut source = serde_json::Deserializer::from_str(&text);
             serde_path_to_error::deserialize(&mut source).map_err(|error| {
@@ -84,11 +77,13 @@ impl Checker {
                     true => "a 128-bit integer must be written with all its digits".to_owned(),
                     false => clip(&problem(error.inner()), 400),
                 };
-                refusal(&[line(&error.path().to_string(), &problem)])
+                invalid_arguments(&[line(&error.path().to_string(), &problem)])
             })
         })?;
         if let Some(untagged) = &self.untagged {
-            untagged.check(&arguments, Errors::of::<T>).map_err(|fault| refusal(&[fault]))?;
+            untagged
+                .check(&arguments, DiscardedErrors::of::<T>)
+                .map_err(|fault| invalid_arguments(&[fault]))?;
         }
         Ok(decoded)
     }
@@ -97,24 +92,25 @@ impl Checker {
         &self.header_params
     }
 
-    pub(crate) fn parameters(&self) -> &Parameters {
+    pub(crate) fn parameters(&self) -> &ParameterNames {
         &self.parameters
     }
 
     fn parse(&self, text: &str) -> Result<Value, String> {
         scan::parse(&self.rules, text).map_err(|error| {
-            refusal(&[format!(
+            invalid_arguments(&[format!(
                 "cannot be read ({error}); send whole Unicode characters, with no lone surrogate, \
-                 and nest less than 128 levels deep"
+                 and nest less than {MAX_DEPTH} levels deep"
             )])
         })
     }
 
+    /// Mends `arguments`, and checks them against every rule of the schema.
     fn conform(
         &self,
         mut arguments: Value,
         mending: Mending,
-        decode: Decode,
+        decode: TryDecode,
     ) -> Result<Value, String> {
         if let Some(text) = self.stand_in {
             return self.parse(text);
@@ -125,39 +121,44 @@ impl Checker {
         }
         let absent = self.header_params.iter().filter(|param| param.find(&arguments).is_null());
         let absent: Vec<_> = absent.collect();
-        let aliases = (self.rules.origin == Origin::Derived).then(|| Aliases::new(decode));
+        let aliases = (self.rules.origin == SchemaOrigin::Derived).then(|| Aliases::new(decode));
         mend_at(&self.rules, ROOT, &mut arguments, mending, aliases)
-            .map_err(|faults| refusal(&faults))?;
-        // Under an alias, a value would reach the handler with no header to announce it.
+            .map_err(|faults| invalid_arguments(&faults))?;
+        // A header parameter that was absent before mending and is present now was sent under an
+        // alias. Its value would reach the handler without having been compared with the header.
         if let Some(param) = absent.iter().find(|param| !param.find(&arguments).is_null()) {
             let problem = "is repeated in a header, so it must be sent under this exact name";
-            return Err(refusal(&[line(&param.path().join("."), problem)]));
+            return Err(invalid_arguments(&[line(&param.path().join("."), problem)]));
         }
         if let Some(validator) = &self.validator {
-            validator.check(&arguments).map_err(|fault| refusal(&[fault]))?;
+            validator.check(&arguments).map_err(|fault| invalid_arguments(&[fault]))?;
         }
         Ok(arguments)
     }
 }
 
+/// serde's error for decoding `text` as a `T`, if there is one.
 fn complaint<T: DeserializeOwned>(text: &str) -> Option<String> {
     serde_json::from_str::<T>(text).err().as_ref().map(problem)
 }
 
-/// serde_json reads a 128-bit integer up to a point or an exponent, and takes that for bad syntax.
+/// Whether serde_json failed on a 128-bit integer that has a fraction or an exponent. It stops at
+/// the `.` or the `e`, and reports only a syntax error.
 fn stopped_inside_number(error: &serde_json::Error, one_line: &str) -> bool {
     let last_read = error.column().checked_sub(1).and_then(|at| one_line.as_bytes().get(at));
     error.is_syntax() && matches!(last_read, Some(b'.' | b'e'))
 }
 
-/// serde's message, without a position in text that the client never wrote.
+/// serde's message without its line and column. Those refer to text that Keel wrote, so they would
+/// mislead the client.
 fn problem(error: &serde_json::Error) -> String {
     let said = error.to_string();
     said.rsplit_once(" at line ").map_or(&*said, |(problem, _)| problem).to_owned()
 }
 
-fn refusal(faults: &[String]) -> String {
-    match faults {
+fn invalid_arguments(faults: &[impl ToString]) -> String {
+    let faults: Vec<_> = faults.iter().map(ToString::to_string).collect();
+    match faults.as_slice() {
         [only] => format!("Invalid arguments: {only}"),
         _ => format!("Invalid arguments:\n- {}", faults.join("\n- ")),
     }

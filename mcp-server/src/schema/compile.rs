@@ -5,14 +5,15 @@ use std::{cmp::Ordering, collections::HashMap};
 use serde_json::{Value, json};
 
 use super::{
-    references::ANNOTATIONS,
-    rules::{Bound, FORMATS, Id, Key, Node, Origin, Others, Rules},
-    tree::{escape, fault, is_open_struct, list, local_pointer},
+    error::SchemaFault,
+    rules::{Bound, FORMATS, KeyPattern, Node, NodeId, Rules, SchemaOrigin, UnknownFields},
+    summarize::summarized,
+    tree::{ANNOTATIONS, escape, is_open_struct, list, local_pointer},
     validator::{ANNOTATION_FORMATS, Validator},
 };
 
 /// Keywords that only the full validator enforces.
-const BEYOND: &[&str] = &[
+const VALIDATOR_ONLY: &[&str] = &[
     "$dynamicRef",
     "$recursiveRef",
     "contains",
@@ -30,17 +31,17 @@ const BEYOND: &[&str] = &[
 ];
 
 impl Rules {
-    pub(super) fn compile(document: &Value, origin: Origin) -> Self {
+    pub(super) fn compile(document: &Value, origin: SchemaOrigin) -> Self {
         let rules = Self {
             origin,
-            nodes: vec![Node::default().summarized()],
-            partial: Vec::new(),
+            nodes: vec![summarized(Node::default())],
+            unenforced: Vec::new(),
             faults: Vec::new(),
         };
         let mut compiler = Compiler { document, rules, ids: HashMap::new(), queue: Vec::new() };
         compiler.id(String::new());
         while let Some((id, at)) = compiler.queue.pop() {
-            compiler.rules.nodes[id] = compiler.node(&at).summarized();
+            compiler.rules.nodes[id] = summarized(compiler.node(&at));
         }
         compiler.rules
     }
@@ -49,13 +50,14 @@ impl Rules {
 struct Compiler<'a> {
     document: &'a Value,
     rules: Rules,
-    ids: HashMap<String, Id>,
-    queue: Vec<(Id, String)>,
+    ids: HashMap<String, NodeId>,
+    queue: Vec<(NodeId, String)>,
 }
 
 impl Compiler<'_> {
-    /// The id of the subschema at a pointer, which is compiled later and only once.
-    fn id(&mut self, at: String) -> Id {
+    /// The id of the node for the subschema at a pointer. A new one is queued to be compiled later,
+    /// so that a recursive schema is compiled only once.
+    fn id(&mut self, at: String) -> NodeId {
         *self.ids.entry(at).or_insert_with_key(|at| {
             self.queue.push((self.rules.nodes.len(), at.clone()));
             self.rules.nodes.push(Node::default());
@@ -63,7 +65,7 @@ impl Compiler<'_> {
         })
     }
 
-    fn ids(&mut self, at: &str, schemas: &Value) -> Result<Vec<Id>, &'static str> {
+    fn ids(&mut self, at: &str, schemas: &Value) -> Result<Vec<NodeId>, &'static str> {
         let count = schemas.as_array().map(Vec::len).filter(|count| *count > 0);
         let count = count.ok_or("expected a list of one or more schemas")?;
         Ok((0..count).map(|index| self.id(format!("{at}/{index}"))).collect())
@@ -74,14 +76,17 @@ impl Compiler<'_> {
         let schema = self.document.pointer(at).unwrap_or_default();
         let Value::Object(keywords) = schema else {
             if !schema.is_boolean() {
-                self.rules.faults.push(fault(at, "expected a schema: an object or a boolean"));
+                self.rules
+                    .faults
+                    .push(SchemaFault::invalid(at, "expected a schema: an object or a boolean"));
             }
             node.types = (*schema == false).then(Vec::new);
             return node;
         };
         if !at.is_empty() && keywords.contains_key("$id") {
-            // References below an `$id` have another base.
-            self.rules.partial.push(format!("{at}/$id"));
+            // An `$id` changes what the references inside it point to, so this subschema is left to
+            // the full validator.
+            self.rules.unenforced.push(format!("{at}/$id"));
             return node;
         }
         // Up to draft 7, a reference hides the keywords beside it.
@@ -90,14 +95,14 @@ impl Compiler<'_> {
         for (keyword, value) in keywords.iter().filter(|(key, _)| !hides || *key == "$ref") {
             let at = format!("{at}/{keyword}");
             if let Err(problem) = self.keyword(&mut node, schema, keyword, value, &at) {
-                self.rules.faults.push(fault(&at, problem));
+                self.rules.faults.push(SchemaFault::invalid(&at, problem));
             }
         }
-        if self.rules.origin == Origin::Derived
+        if self.rules.origin == SchemaOrigin::Derived
             && is_open_struct(schema)
             && !node.properties.is_empty()
         {
-            node.others = Others::Dropped;
+            node.unknown_fields = UnknownFields::Dropped;
         }
         node.bounds.sort_by_key(|bound| bound.words);
         node.shapes.sort_by(|a, b| a.0.cmp(&b.0));
@@ -121,7 +126,7 @@ impl Compiler<'_> {
         };
         match keyword {
             "exclusiveMinimum" | "exclusiveMaximum" if value.is_boolean() => {
-                self.rules.partial.push(at.into());
+                self.rules.unenforced.push(at.into());
             }
             "minimum" => bound("at least", Ordering::is_ge)?,
             "maximum" => bound("at most", Ordering::is_le)?,
@@ -139,7 +144,7 @@ impl Compiler<'_> {
                     _ => vec![value.clone()],
                 };
                 if node.choices.is_some() || choices.iter().any(|c| c.is_array() || c.is_object()) {
-                    self.rules.partial.push(at.into());
+                    self.rules.unenforced.push(at.into());
                 } else {
                     node.choices = Some(choices);
                 }
@@ -159,10 +164,14 @@ impl Compiler<'_> {
             }
             "format" => {
                 let format = value.as_str().ok_or("expected the name of a format")?;
-                // Only these two are put on plain strings by an attribute. Other derived formats
-                // belong to types that parse themselves.
-                let enforced =
-                    if self.rules.origin == Origin::Derived { &["email", "uri"] } else { FORMATS };
+                // In a derived schema, only `email` and `uri` come from an attribute on a plain
+                // string. Other formats belong to types, such as a UUID, that check the text
+                // themselves.
+                let enforced = if self.rules.origin == SchemaOrigin::Derived {
+                    &["email", "uri"]
+                } else {
+                    FORMATS
+                };
                 if enforced.contains(&format) && !ANNOTATION_FORMATS.contains(&format) {
                     let shape = self.validator(keyword, value, at);
                     node.shapes
@@ -187,26 +196,34 @@ impl Compiler<'_> {
                 for pattern in value.as_object().ok_or("expected an object of schemas")?.keys() {
                     let at = format!("{at}/{}", escape(pattern));
                     let key = match pattern.as_str() {
-                        r"^\d+$" => Some(Key::Unsigned),
-                        r"^-?\d+$" => Some(Key::Signed),
-                        other => self.validator("pattern", &other.into(), &at).map(Key::Matching),
+                        r"^\d+$" => Some(KeyPattern::Unsigned),
+                        r"^-?\d+$" => Some(KeyPattern::Signed),
+                        other => {
+                            self.validator("pattern", &other.into(), &at).map(KeyPattern::Matching)
+                        }
                     };
                     node.keyed.extend(key.map(|key| (key, self.id(at))));
                 }
             }
-            "additionalProperties" if *value == false => node.others = Others::Refused,
-            "additionalProperties" => node.others = Others::Checked(self.id(at.into())),
+            "additionalProperties" if *value == false => {
+                node.unknown_fields = UnknownFields::Refused
+            }
+            "additionalProperties" => {
+                node.unknown_fields = UnknownFields::Checked(self.id(at.into()))
+            }
             "allOf" => node.all.extend(self.ids(at, value)?),
             "anyOf" | "oneOf" => {
                 node.unions.push(self.ids(at, value)?);
                 node.has_any_of |= keyword == "anyOf";
-                // The variants of an enum exclude each other; hand-written branches may not.
+                // The rules treat `oneOf` as `anyOf`. That is exact for an enum's variants, which
+                // exclude each other. Hand-written branches may overlap, so they need the full
+                // validator.
                 let is_choice = |branch: &Value| branch.get("const").is_some();
                 if keyword == "oneOf"
-                    && self.rules.origin == Origin::Written
+                    && self.rules.origin == SchemaOrigin::Written
                     && !list(value).iter().all(is_choice)
                 {
-                    self.rules.partial.push(at.into());
+                    self.rules.unenforced.push(at.into());
                 }
             }
             "$ref" => match local_pointer(value) {
@@ -214,15 +231,15 @@ impl Compiler<'_> {
                     node.all.push(self.id(target))
                 }
                 Some(_) => return Err("this points to nothing; define it under `$defs`"),
-                None => self.rules.partial.push(at.into()),
+                None => self.rules.unenforced.push(at.into()),
             },
-            _ if BEYOND.contains(&keyword) => self.rules.partial.push(at.into()),
+            _ if VALIDATOR_ONLY.contains(&keyword) => self.rules.unenforced.push(at.into()),
             _ => {}
         }
         Ok(())
     }
 
-    /// A validator for one keyword alone.
+    /// A validator for one keyword alone. If that cannot be compiled, the fault is recorded.
     fn validator(&mut self, keyword: &str, value: &Value, at: &str) -> Option<Validator> {
         let built = Validator::new(&json!({keyword: value}), Some(at));
         built.map_err(|fault| self.rules.faults.push(fault)).ok()

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::{
-    references::{ANNOTATIONS, merge},
-    tree::{for_each_child, list, take},
+    merge::merge,
+    tree::{ANNOTATIONS, for_each_child, list, take},
 };
 
 /// Respells one schema's own keywords, which would be misread once `$schema` is gone.
@@ -18,7 +18,7 @@ pub(super) fn modernize(schema: &mut Value) {
     if schema.get("properties").is_some_and(|properties| *properties == json!([])) {
         schema["properties"] = json!({});
     }
-    // Generators write this for values that they cannot list.
+    // Some generators write an empty `enum` when they cannot list the values.
     if schema["enum"] == json!([]) {
         take(schema, "enum");
     }
@@ -26,7 +26,8 @@ pub(super) fn modernize(schema: &mut Value) {
         merge(schema, json!({"examples": [example]}));
     }
     if let Some(discriminator) = take(schema, "discriminator") {
-        // Branches that it does not map may have nothing else to tell them apart.
+        // Without the discriminator, branches that it does not map may have nothing to tell them
+        // apart, so a value must be allowed to fit several.
         let_overlap(schema);
         for branch in schema.get_mut("anyOf").and_then(Value::as_array_mut).into_iter().flatten() {
             add_tag(branch, &discriminator);
@@ -41,15 +42,16 @@ pub(super) fn modernize(schema: &mut Value) {
     }
 }
 
-/// Admits a value that fits more than one branch of a `oneOf`.
+/// Turns `oneOf` into `anyOf`, which admits a value that fits more than one branch.
 pub(super) fn let_overlap(schema: &mut Value) {
     if let Some(branches) = take(schema, "oneOf") {
         merge(schema, json!({"anyOf": branches}));
     }
 }
 
-/// Writes into a branch the values that an OpenAPI discriminator gives its tag. With no mapping
-/// that is the schema's name, but many files mean another spelling, so it is only an example.
+/// Makes a branch require the tag of an OpenAPI discriminator, with the values that are mapped to
+/// the branch. With no mapping, OpenAPI says that the value is the schema's name. Many documents
+/// use another spelling, so that name is given only as an example.
 fn add_tag(branch: &mut Value, discriminator: &Value) {
     let (Some(tag), Some(reference)) =
         (discriminator["propertyName"].as_str(), branch["$ref"].as_str())
@@ -110,7 +112,8 @@ fn admit_null(schema: &mut Value) {
     }
 }
 
-/// Repairs the lists of one schema that JSON Schema forbids, and over which validators refuse it.
+/// Repairs what validators would refuse in one schema's lists: a boolean `required`, and repeated
+/// items.
 pub(super) fn repair_lists(schema: &mut Value) {
     // Draft 3 marks a required property in the property's own schema.
     let mut marked = Vec::new();
@@ -154,8 +157,9 @@ pub(super) fn drop_vendor_keys(schema: &mut Value) {
     for_each_child(schema, drop_vendor_keys);
 }
 
-/// OpenAPI requires a `readOnly` property only in a response, and a `writeOnly` one in a request.
-/// Only a `required` beside the property's own `properties` is seen.
+/// Takes out of `required` each property that has `mark`. OpenAPI requires a `readOnly` property
+/// only in a response, and a `writeOnly` one only in a request. This looks only at a `required` in
+/// the same schema as the `properties`.
 pub(super) fn unrequire(schema: &mut Value, mark: &str) {
     let is_marked =
         |name: &&Value| name.as_str().is_some_and(|name| schema["properties"][name][mark] == true);

@@ -5,12 +5,14 @@
 
 use std::{collections::HashMap, fmt::Write, ptr};
 
+use mcp_protocol::{
+    frame::MAX_DEPTH,
+    scan::{Cursor, Stop, Walk},
+};
 use serde_json::Value;
 
-use crate::json::{Cursor, Stop, Walk};
-
-/// The digits of each rounded integer, by its address.
-type Originals = HashMap<*const Value, String>;
+/// The digits that the client wrote for each rounded integer, by the address of its `Value`.
+type OriginalDigits = HashMap<*const Value, String>;
 
 /// Whether `text` is an integer as JSON writes one, with no fraction or exponent.
 pub(super) fn is_integer(text: &str) -> bool {
@@ -18,17 +20,19 @@ pub(super) fn is_integer(text: &str) -> bool {
     !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The JSON text of `mended`, which was made from `sent`.
+/// The JSON text of `mended`, with each rounded integer written as it was in `sent`, the text that
+/// `mended` was parsed from.
 pub(super) fn restore(mended: &Value, sent: &str) -> String {
-    let (mut originals, mut text) = (Originals::new(), String::new());
+    let (mut originals, mut text) = (OriginalDigits::new(), String::new());
     // `sent` has been parsed, so the walk cannot fail.
-    _ = collect(mended, &mut Cursor::new(sent, usize::MAX), &mut originals);
+    _ = collect(mended, &mut Cursor::new(sent, MAX_DEPTH), &mut originals);
     write(mended, &originals, &mut text);
     text
 }
 
-/// Walks a value and the text that it came from together.
-fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut Originals) -> Walk {
+/// Walks a value and the text that it came from together, and records the digits of each rounded
+/// integer.
+fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut OriginalDigits) -> Walk {
     match (cursor.peek(), value) {
         (b'{', Value::Object(fields)) => {
             let mut has_more = cursor.enter()?;
@@ -45,10 +49,10 @@ fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut Originals) ->
                 has_more = cursor.has_more(b']')?;
             }
         }
-        // Mending has read this string as JSON.
+        // The text has a string where the value has none, so mending read the string as JSON.
         (b'"', Value::Object(_) | Value::Array(_) | Value::Number(_)) => {
             let inner = cursor.unchecked_string()?.text().ok_or(Stop::Malformed)?;
-            _ = collect(value, &mut Cursor::new(&inner, usize::MAX), originals);
+            _ = collect(value, &mut Cursor::new(&inner, MAX_DEPTH), originals);
         }
         (_, Value::Number(number)) if number.is_f64() => {
             let written = cursor.span(Cursor::skip)?;
@@ -61,7 +65,7 @@ fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut Originals) ->
     Ok(())
 }
 
-fn write(value: &Value, originals: &Originals, text: &mut String) {
+fn write(value: &Value, originals: &OriginalDigits, text: &mut String) {
     let comma = |index| if index == 0 { "" } else { "," };
     match value {
         Value::Object(fields) => {

@@ -4,19 +4,19 @@ use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Mending,
     derive::derive,
-    mend::{mend, mend_at, whole_float},
-    portable::Purpose,
+    mend::{Mending, mend, mend_at, whole_float},
+    purpose::Purpose,
     ranges::bound_each_f32,
-    rules::{Origin, ROOT, Rules},
+    report::Mismatch,
+    rules::{ROOT, Rules, SchemaOrigin},
     tree::list,
-    validator::NEEDS_FEATURE,
 };
 
+/// The formats that the specification allows in a form.
 const FORMATS: &[&str] = &["date", "date-time", "email", "uri"];
 
-/// A form as it is sent, and the rules that its answer must keep.
+/// A form's schema as it is sent, and the rules that an answer must fit.
 pub(crate) struct Form {
     pub(crate) schema: Value,
     rules: Rules,
@@ -27,15 +27,16 @@ impl Form {
         let mut whole = derive::<T>(Purpose::OpenInput);
         let schema = flat(&whole)?;
         bound_each_f32(&mut whole);
-        Ok(Self { schema, rules: Rules::compile(&flat(&whole)?, Origin::Written) })
+        Ok(Self { schema, rules: Rules::compile(&flat(&whole)?, SchemaOrigin::Written) })
     }
 
     /// Fails unless the form is flat and well formed.
     pub(crate) fn written(schema: Value) -> Result<Self, String> {
         check_fields(&schema)?;
-        let rules = Rules::compile(&schema, Origin::Written);
-        match rules.faults.iter().filter(|fault| !fault.ends_with(NEEDS_FEATURE)).min() {
-            Some(fault) => Err(fault.clone()),
+        let rules = Rules::compile(&schema, SchemaOrigin::Written);
+        let faults = rules.faults.iter().filter(|fault| !fault.needs_validation());
+        match faults.map(ToString::to_string).min() {
+            Some(fault) => Err(fault),
             None => Ok(Self { schema, rules }),
         }
     }
@@ -69,11 +70,12 @@ impl Form {
         if let Value::Object(fields) = answer {
             *content = fields;
         }
-        checked.map_err(|faults| faults.join("; "))
+        checked.map_err(|faults| Mismatch::join(&faults))
     }
 }
 
-/// A derived schema with only the keywords that the specification lists for a form.
+/// Reduces a derived schema to the keywords that the specification lists for a form. Fails if a
+/// field is not flat.
 fn flat(schema: &Value) -> Result<Value, String> {
     let is_struct = schema["type"] == "object"
         && ["oneOf", "anyOf", "patternProperties"].iter().all(|key| schema.get(key).is_none())
@@ -95,6 +97,7 @@ fn flat(schema: &Value) -> Result<Value, String> {
     Ok(form)
 }
 
+/// Checks that a hand-written form has only flat fields, and requires only fields that it has.
 fn check_fields(schema: &Value) -> Result<(), String> {
     let fields = schema["properties"].as_object().filter(|_| schema["type"] == "object");
     let fields = fields.ok_or(r#"a form needs "type": "object" and "properties""#)?;
@@ -167,6 +170,7 @@ fn keywords(name: &str, field: &Value) -> Result<&'static [&'static str], String
     })
 }
 
+/// A copy of `schema` with only these keywords, and with no format that a form cannot have.
 fn only(schema: &Value, keywords: &[&str]) -> Value {
     let kept = schema.as_object().into_iter().flatten().filter(|(key, value)| {
         keywords.contains(&key.as_str()) && (*key != "format" || is_listed(value))

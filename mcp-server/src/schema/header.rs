@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::tree::{descendants, fault};
+use super::{error::SchemaFault, tree::descendants};
 
 /// A tool parameter marked `x-mcp-header`, whose value HTTP clients repeat in a header.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,13 +22,14 @@ impl HeaderParam {
         &self.path
     }
 
-    /// Its value in a call's arguments, or `null`.
+    /// The parameter's value in a call's arguments, or `null` if it is absent.
     pub(crate) fn find(&self, arguments: &Value) -> Value {
         find(arguments, &self.path)
     }
 }
 
-/// It looks inside an object that was sent as a string, since mending gives that to the handler.
+/// The value at `path`. It also looks inside an object that was sent as a JSON string, because
+/// mending will decode that string for the handler.
 fn find(value: &Value, path: &[String]) -> Value {
     match (value, path) {
         (_, []) => value.clone(),
@@ -38,13 +39,15 @@ fn find(value: &Value, path: &[String]) -> Value {
 }
 
 /// Finds the marked parameters. Clients drop a tool that misuses the mark, so that is a fault.
-pub(super) fn collect(schema: &Value, faults: &mut Vec<String>) -> Vec<HeaderParam> {
+pub(super) fn collect(schema: &Value, faults: &mut Vec<SchemaFault>) -> Vec<HeaderParam> {
     let mut params = Vec::new();
     for (at, property) in descendants(schema) {
         if property.get("x-mcp-header").is_some() {
             match read(&at, property, &params) {
                 Ok(param) => params.push(param),
-                Err(problem) => faults.push(fault(&format!("{at}/x-mcp-header"), problem)),
+                Err(problem) => {
+                    faults.push(SchemaFault::invalid(&format!("{at}/x-mcp-header"), problem))
+                }
             }
         }
     }

@@ -1,24 +1,24 @@
-//! Fields that a host adds to the arguments that a model wrote.
+//! Ignoring the fields that a host adds to the arguments that a model wrote.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::value::RawValue;
 
-use super::rules::{Others, ROOT, Rules};
-use crate::json;
+use super::rules::{ROOT, Rules, UnknownFields};
+use crate::base::json;
 
 /// Some hosts put a request's `_meta` among its arguments.
 pub(crate) const META: &str = "_meta";
 
-/// The names that an input has for its own parameters.
+/// The names of an input's own parameters. A field with one of these names is never ignored.
 #[derive(Debug)]
-pub(crate) struct Parameters {
+pub(crate) struct ParameterNames {
     names: BTreeSet<String>,
     refuses_others: bool,
 }
 
-impl Parameters {
-    /// Looks behind the references and alternatives at the root too.
+impl ParameterNames {
+    /// Collects the names at the root, and behind its references and unions.
     pub(super) fn of(rules: &Rules) -> Self {
         let (mut next, mut seen, mut names) = (vec![ROOT], BTreeSet::new(), BTreeSet::new());
         while let Some(id) = next.pop() {
@@ -28,22 +28,22 @@ impl Parameters {
                 next.extend(node.all.iter().chain(node.unions.iter().flatten()));
             }
         }
-        Self { names, refuses_others: rules.nodes[ROOT].others == Others::Refused }
+        Self { names, refuses_others: rules.nodes[ROOT].unknown_fields == UnknownFields::Refused }
     }
 
-    /// Whether a field that is no parameter is refused, unless it is ignored.
+    /// Whether the input refuses a field that is neither a parameter nor ignored.
     pub(crate) fn refuses_others(&self) -> bool {
         self.refuses_others
     }
 
-    /// Whether `name` is one of `ignored`, and no parameter.
+    /// Whether `name` is in `ignored`, and is not the name of a parameter.
     pub(crate) fn ignores(&self, name: &str, ignored: &[String]) -> bool {
         ignored.iter().any(|it| it == name) && !self.names.contains(name)
     }
 
     /// The JSON text of `arguments` without the ignored fields. `None` if they have none.
     pub(crate) fn without(&self, ignored: &[String], arguments: &str) -> Option<String> {
-        // Most calls end here, without being parsed.
+        // Most arguments contain none of the names, and so need not be parsed.
         ignored.iter().find(|name| arguments.contains(name.as_str()))?;
         let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(arguments).ok()?;
         let count = fields.len();

@@ -1,17 +1,19 @@
-//! Schemas and names that were written for something else.
+//! Importing schemas and names that were not written for MCP, such as those in an OpenAPI document.
 
 use serde_json::Value;
 
 use super::{
-    SchemaError,
-    outgoing::{self, Source},
-    portable::{Purpose, rewrite, with_object_root},
+    error::SchemaError,
+    outgoing,
+    portable::{rewrite, with_object_root},
+    purpose::Purpose,
 };
-use crate::digest;
+use crate::base::digest;
 
 /// The longest name that every host takes.
 const MAX_NAME: usize = 64;
-/// Characters that only part the words of a name or a path.
+/// Characters that only separate the words of a name or a path, so that replacing them loses
+/// nothing.
 const SEPARATORS: &str = " ./:[]{}";
 
 /// Makes imported schemas portable, as derived ones are.
@@ -40,7 +42,7 @@ pub struct Portable<'a> {
 }
 
 impl<'a> Portable<'a> {
-    /// For schemas that stand alone.
+    /// An importer for schemas whose references all point inside themselves.
     pub fn new() -> Self {
         Self::default()
     }
@@ -67,7 +69,7 @@ impl<'a> Portable<'a> {
     pub fn input(&self, schema: Value) -> Result<Value, SchemaError> {
         let purpose =
             if self.drop_null { Purpose::ImportedInputWithoutNull } else { Purpose::ImportedInput };
-        self.rewrite(schema, purpose, Source::ImportedInput).map(with_object_root)
+        self.rewrite(schema, purpose).map(with_object_root)
     }
 
     /// A schema for [`Tool::output_schema`](crate::Tool::output_schema). It allows unknown fields,
@@ -78,24 +80,19 @@ impl<'a> Portable<'a> {
     ///
     /// As for [`input`](Self::input).
     pub fn output(&self, schema: Value) -> Result<Value, SchemaError> {
-        self.rewrite(schema, Purpose::ImportedOutput, Source::ImportedOutput)
+        self.rewrite(schema, Purpose::ImportedOutput)
     }
 
-    fn rewrite(
-        &self,
-        schema: Value,
-        purpose: Purpose,
-        source: Source,
-    ) -> Result<Value, SchemaError> {
+    fn rewrite(&self, schema: Value, purpose: Purpose) -> Result<Value, SchemaError> {
         let mut schema = rewrite(schema, self.document.unwrap_or_default(), purpose)
-            .map_err(|(_, fault)| SchemaError { faults: vec![fault] })?;
-        outgoing::prepare(&mut schema, source);
+            .map_err(|(_, fault)| SchemaError { faults: vec![fault.to_string()] })?;
+        outgoing::prepare(&mut schema, purpose);
         Ok(schema)
     }
 
     /// A name for a tool or a parameter that every host accepts. Spaces and `./:[]{}` become `_`,
-    /// so names that differ only in those come out the same. One that is too long, or loses any
-    /// other character, ends in a digest that keeps it apart.
+    /// so names that differ only in those come out the same. A name that is too long, or loses any
+    /// other character, ends in a digest of the original, so that it stays distinct.
     ///
     /// ```
     /// assert_eq!(mcp_server::Portable::name("get /pets/{id}"), "get_pets_id");

@@ -1,4 +1,4 @@
-//! A tool's schemas before registration, and the checks they must pass.
+//! An input schema before registration, and the checks that it must pass to become a `Checker`.
 
 use std::collections::BTreeSet;
 
@@ -6,26 +6,28 @@ use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Checker, SchemaError,
+    checker::Checker,
     derive::derive,
+    error::{SchemaError, SchemaFault, fail_if_any},
     header,
-    ignored::Parameters,
-    outgoing::{self, Source},
-    pattern,
-    portable::{Purpose, with_object_root},
+    ignored::ParameterNames,
+    outgoing, pattern,
+    portable::with_object_root,
+    purpose::Purpose,
     ranges::bound_each_f32,
-    rules::{Origin, Rules},
-    tree::{descendants, escape, fault, take},
-    untagged::Untagged,
-    validator::{NEEDS_FEATURE, Validator},
+    rules::{Rules, SchemaOrigin},
+    tree::{descendants, escape, take},
+    untagged::UntaggedCheck,
+    validator::Validator,
 };
 
-/// An input schema. Its faults come from [`Input::compile`].
+/// An input schema. Making one never fails: [`Input::compile`] reports its faults.
 #[derive(Clone, Debug)]
 pub(crate) struct Input {
     schema: Value,
-    /// Derives the schema again. `None` for a hand-written one.
+    /// Derives the schema again, for another purpose. `None` for a hand-written schema.
     derive: Option<fn(Purpose) -> Value>,
+    /// For an input without parameters, the JSON text that is decoded in place of the arguments.
     stand_in: Option<&'static str>,
     /// The schema that is enforced, if it has rules that `schema` cannot carry to clients.
     stricter: Option<Value>,
@@ -42,7 +44,8 @@ impl Input {
         let is_empty = ["properties", "patternProperties"]
             .iter()
             .all(|key| schema[key].as_object().is_none_or(|fields| fields.is_empty()));
-        // Models often invent an argument for a tool that has none.
+        // Models often invent an argument for a tool that has none. Such a tool ignores what it is
+        // sent, and decodes this text instead.
         let stand_in = if schema["type"] == "null" {
             schema["type"] = json!("object");
             Some("null")
@@ -52,7 +55,7 @@ impl Input {
         } else {
             None
         };
-        let withholds_rules = outgoing::prepare(&mut schema, Source::Derived);
+        let withholds_rules = outgoing::prepare(&mut schema, purpose);
         let stricter = withholds_rules.then(|| with_object_root(with_all_rules(derive, purpose)));
         Self { schema: with_object_root(schema), derive: Some(derive), stand_in, stricter }
     }
@@ -73,7 +76,8 @@ impl Input {
         &self.schema
     }
 
-    /// What is valid in a tool's schema, but makes some hosts reject the tool or its whole server.
+    /// A warning for each thing in the schema that is valid, but makes some hosts reject the tool
+    /// or its whole server.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let names = self.schema["properties"].as_object().into_iter().flat_map(Map::keys);
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
@@ -92,46 +96,52 @@ impl Input {
         all.chain(patterns.into_iter().flatten().map(|it| format!("inputSchema {it}"))).collect()
     }
 
+    /// Compiles the schema, or gives the message of each fault in it.
     pub(crate) fn compile(&self) -> Result<Checker, Vec<String>> {
         let schema = self.stricter.as_ref().unwrap_or(&self.schema);
-        let origin = if self.derive.is_some() { Origin::Derived } else { Origin::Written };
+        let origin =
+            if self.derive.is_some() { SchemaOrigin::Derived } else { SchemaOrigin::Written };
         let mut faults = Vec::new();
         if schema["type"] != "object" {
-            faults.push(fault(
+            faults.push(SchemaFault::invalid(
                 "/type",
                 match origin {
-                    Origin::Derived => {
+                    SchemaOrigin::Derived => {
                         "arguments are an object; put this type in a field of a struct"
                     }
-                    Origin::Written => {
+                    SchemaOrigin::Written => {
                         r#"arguments are an object; set "type": "object" at the root"#
                     }
                 },
             ));
         }
         for union in ["oneOf", "anyOf"] {
-            if origin == Origin::Derived && schema.get(union).is_some() {
+            if origin == SchemaOrigin::Derived && schema.get(union).is_some() {
                 let advice = "many hosts refuse alternatives at the root of an input; put the enum \
                               in a named field that is not flattened, or make each variant a tool";
-                faults.push(fault(&format!("/{union}"), advice));
+                faults.push(SchemaFault::invalid(&format!("/{union}"), advice));
             }
         }
         let header_params = header::collect(schema, &mut faults);
         let mut rules = Rules::compile(schema, origin);
         faults.append(&mut rules.faults);
-        if origin == Origin::Derived {
+        if origin == SchemaOrigin::Derived {
             faults.extend(repeated_fields(&rules));
         }
         let mut validator = None;
         if cfg!(not(feature = "validation")) {
-            faults.extend(rules.partial.iter().map(|at| fault(at, NEEDS_FEATURE)));
-        } else if origin == Origin::Written || !rules.partial.is_empty() {
-            validator = validate(schema, &mut faults);
+            faults.extend(
+                rules.unenforced.iter().cloned().map(|at| SchemaFault::NeedsValidation { at }),
+            );
+        } else if origin == SchemaOrigin::Written || !rules.unenforced.is_empty() {
+            validator = Validator::of_whole_schema(schema, &mut faults);
         }
         let as_generated = |derive| move || with_all_rules(derive, Purpose::AsGenerated);
-        finish(faults).map(|()| Checker {
-            untagged: self.derive.and_then(|derive| Untagged::new(&rules, as_generated(derive))),
-            parameters: Parameters::of(&rules),
+        fail_if_any(&faults).map(|()| Checker {
+            untagged: self
+                .derive
+                .and_then(|derive| UntaggedCheck::new(&rules, as_generated(derive))),
+            parameters: ParameterNames::of(&rules),
             rules,
             validator,
             header_params,
@@ -140,26 +150,27 @@ impl Input {
     }
 }
 
+/// The derived schema with every rule that Keel enforces, including those that are not sent.
 fn with_all_rules(derive: fn(Purpose) -> Value, purpose: Purpose) -> Value {
     let mut schema = derive(purpose);
     bound_each_f32(&mut schema);
     schema
 }
 
-/// schemars requires a field twice if a struct has it and also flattens a struct that has it. serde
-/// gives the value to only one of the two.
-fn repeated_fields(rules: &Rules) -> BTreeSet<String> {
-    let mut faults = BTreeSet::new();
+/// Finds each field that a struct has twice: once of its own, and once from a flattened struct.
+/// serde would give the value to only one of the two. The sign of this is that schemars lists the
+/// name twice under `required`.
+fn repeated_fields(rules: &Rules) -> Vec<SchemaFault> {
+    let mut repeated = BTreeSet::new();
     for node in &rules.nodes {
         let mut seen = BTreeSet::new();
-        faults.extend(node.required.iter().filter(|name| !seen.insert(*name)).map(|name| {
-            format!("has `{name}` twice, once from a flattened struct; rename one of the two")
-        }));
+        repeated.extend(node.required.iter().filter(|name| !seen.insert(*name)));
     }
-    faults
+    repeated.into_iter().cloned().map(SchemaFault::RepeatedField).collect()
 }
 
-/// The patterns of a hand-written schema that clients may reject, or read in another way.
+/// A warning for each pattern in a hand-written schema that clients may reject, or read in another
+/// way.
 pub(crate) fn pattern_warnings(schema: &Value) -> Vec<String> {
     let mut warnings = Vec::new();
     for (at, part) in descendants(schema) {
@@ -173,7 +184,9 @@ pub(crate) fn pattern_warnings(schema: &Value) -> Vec<String> {
             let advice = pattern::for_clients(written)
                 .map_or("leave it out".to_owned(), |spelling| format!("write `{spelling}`"));
             let risk = "JavaScript clients may reject this pattern, and with it the list of tools";
-            warnings.push(fault(&at, format!("{risk} ({objection}); {advice}")));
+            warnings.push(
+                SchemaFault::invalid(&at, format!("{risk} ({objection}); {advice}")).to_string(),
+            );
         }
     }
     warnings
@@ -188,22 +201,4 @@ pub(crate) fn pattern_warnings(schema: &Value) -> Vec<String> {
 /// it, an `x-mcp-header` is misused, or a rule needs the `validation` feature while that is off.
 pub fn check_schema(schema: &Value) -> Result<(), SchemaError> {
     Input::written(schema.clone()).compile().map(drop).map_err(|faults| SchemaError { faults })
-}
-
-/// The validator stops at a schema's first fault, which the rules have mostly found already.
-pub(super) fn validate(schema: &Value, faults: &mut Vec<String>) -> Option<Validator> {
-    let fault = match Validator::new(schema, None) {
-        Ok(validator) => return Some(validator),
-        Err(fault) => fault,
-    };
-    let place = fault.split_inclusive(": ").next().unwrap_or_default();
-    if !faults.iter().any(|known| known.starts_with(place) || place == "at /: ") {
-        faults.push(fault);
-    }
-    None
-}
-
-pub(super) fn finish(mut faults: Vec<String>) -> Result<(), Vec<String>> {
-    faults.sort();
-    if faults.is_empty() { Ok(()) } else { Err(faults) }
 }

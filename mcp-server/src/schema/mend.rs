@@ -1,84 +1,117 @@
-//! Making a value fit its rules, where it has exactly one meaning, or finding out why it cannot.
+//! Mending a value that does not fit its rules but has exactly one meaning, such as `"25"` for an
+//! integer, or else finding its faults.
 //!
-//! A walk only reads the value, and returns the change it would make. So the branches of a union
-//! can be compared, and a result can be remembered, which keeps nested unions from taking
-//! exponential time. Walks repeat until nothing changes: what comes out has been seen to fit.
+//! Mending goes in rounds. In each, a walk reads the value and returns a [`Verdict`]: the faults
+//! that it found, and the repair that it would make. The repair is applied, and the next round
+//! begins. Only a round that finds nothing to repair succeeds, so the result has been checked as a
+//! whole.
+//!
+//! The walk never changes the value itself. That lets it compare the verdicts of a union's
+//! branches. It also lets it cache verdicts, without which nested unions would take exponential
+//! time.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     rc::Rc,
 };
 
+use mcp_protocol::frame::MAX_DEPTH;
 use serde_json::{Map, Number, Value};
 
 use super::{
-    Mending,
     alias::Aliases,
     digits,
-    report::{self, Fault, MAX_FAULTS, Problem, Step},
-    rules::{Id, Node, Origin, Others, ROOT, Rules, Type, type_of},
+    report::{MAX_FAULTS, Mismatch, PathStep, ValueFault, ValueProblem},
+    rules::{Node, NodeId, ROOT, Rules, SchemaOrigin, Type, UnknownFields, type_of},
     scan,
 };
 
-/// Each round unwraps one level of JSON inside strings, or of aliases.
+/// The most rounds for one value. A round decodes one level of JSON inside strings, or resolves one
+/// level of aliases.
 const MAX_ROUNDS: usize = 12;
-/// As in serde_json's parser, which sees each of those strings alone.
-const MAX_NESTING: usize = 128;
-/// Bounds the stack when every level of a value passes through several references and unions.
-const MAX_WALK_DEPTH: usize = 5 * MAX_NESTING;
-/// From here on a float may have lost its fraction or its last digits while it was parsed.
-const INEXACT: f64 = 1e15;
+/// How many calls of `visit` may be on the stack at once. Each level of a value can pass through
+/// several references and unions, and each of those is one more call.
+const MAX_NESTED_VISITS: usize = 5 * MAX_DEPTH;
+/// A float of this size or more may have lost its fraction or its last digits when it was parsed.
+const FIRST_INEXACT: f64 = 1e15;
 
-/// Makes `value` fit, or gives one line for each fault.
-pub(super) fn mend(rules: &Rules, value: &mut Value, mending: Mending) -> Result<(), Vec<String>> {
+/// Whether a value that does not fit, but has exactly one meaning, is repaired.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mending {
+    On,
+    /// Nothing is converted. But `null` still counts as absent, for an optional field and for the
+    /// arguments as a whole.
+    Off,
+    /// Nothing is converted, and `null` does not count as absent. This is for checking outputs.
+    Exact,
+}
+
+/// Mends `value` to fit the whole schema, or gives the reasons why it cannot.
+pub(super) fn mend(
+    rules: &Rules,
+    value: &mut Value,
+    mending: Mending,
+) -> Result<(), Vec<Mismatch>> {
     mend_at(rules, ROOT, value, mending, None)
 }
 
-/// The same for any node. `aliases` are those of the type that the root was derived from.
+/// Like [`mend`], but against the node `id`. With `aliases`, unknown names are tried as aliases of
+/// the type that the schema was derived from.
 pub(super) fn mend_at(
     rules: &Rules,
-    id: Id,
+    id: NodeId,
     value: &mut Value,
     mending: Mending,
     mut aliases: Option<Aliases>,
-) -> Result<(), Vec<String>> {
+) -> Result<(), Vec<Mismatch>> {
+    let only = |line: String| vec![Mismatch::Other(line)];
     for _ in 0..MAX_ROUNDS {
-        normalize(value, 0).map_err(|problem| vec![problem.to_owned()])?;
+        normalize(value, 0).map_err(only)?;
         let (known, depth, met_unknown_name) = Default::default();
         let mut walk =
-            Walk { rules, mending, aliases: aliases.as_ref(), known, depth, met_unknown_name };
-        let fit = walk.visit(id, value);
-        if fit.is_perfect() {
+            MendWalk { rules, mending, aliases: aliases.as_ref(), known, depth, met_unknown_name };
+        let verdict = walk.visit(id, value);
+        if verdict.is_perfect() {
             return Ok(());
         }
-        let faults: Vec<_> = fit.faults.iter().map(|fault| report::explain(rules, fault)).collect();
-        let (change, met_unknown_name) = (fit.change, walk.met_unknown_name);
-        // All else is mended first, or the type might stop short of the name it is asked about.
+        let faults: Vec<_> =
+            verdict.faults.iter().map(|fault| Mismatch::new(rules, fault)).collect();
+        let (repair, met_unknown_name) = (verdict.repair, walk.met_unknown_name);
+        let mend_field = |id, field: &mut Value| mend_at(rules, id, field, mending, None).is_ok();
+        // Aliases are found by decoding the value, and serde stops at its first error. So every
+        // other repair is applied first, in a round of its own. Unknown fields are not dropped yet,
+        // since they may be the aliases.
         if let Some(aliases) = aliases.as_mut().filter(|_| met_unknown_name)
-            && (change.as_ref().is_some_and(|change| change.apply(value, Some(&Change::Drop)))
-                || aliases.resolve(rules, value, mending).map_err(|fault| vec![fault])?)
+            && (repair
+                .as_ref()
+                .is_some_and(|repair| repair.apply(value, Some(&Repair::DropUnknown)))
+                || aliases.resolve(rules, value, &mend_field).map_err(only)?)
         {
             continue;
         }
-        match change {
-            Some(change) if faults.is_empty() => change.apply(value, None),
+        match repair {
+            Some(repair) if faults.is_empty() => repair.apply(value, None),
             _ => return Err(faults),
         };
     }
-    Err(vec!["too many levels of JSON inside strings; send plain JSON".to_owned()])
+    Err(only("too many levels of JSON inside strings; send plain JSON".to_owned()))
 }
 
 /// The integer that a float such as `25.0` certainly stands for.
 pub(super) fn whole_float(number: &Number) -> Option<i64> {
     let float = number.as_f64().filter(|_| number.is_f64())?;
-    (float.fract() == 0.0 && float.abs() < INEXACT).then_some(float as i64)
+    (float.fract() == 0.0 && float.abs() < FIRST_INEXACT).then_some(float as i64)
 }
 
-/// Bounds the nesting, and spells numbers the same with and without `arbitrary_precision`.
-fn normalize(value: &mut Value, depth: usize) -> Result<(), &'static str> {
+/// Refuses a value that nests past [`MAX_DEPTH`]. The parser's own limit is not enough, because it
+/// starts again for each string that mending reads as JSON.
+///
+/// Also turns `-0` and each number that is no 64-bit integer into an `f64`, so that the outcome is
+/// the same with and without serde_json's `arbitrary_precision` feature.
+fn normalize(value: &mut Value, depth: usize) -> Result<(), String> {
     match value {
-        Value::Array(_) | Value::Object(_) if depth == MAX_NESTING => {
-            Err("nested more than 128 levels deep")
+        Value::Array(_) | Value::Object(_) if depth == MAX_DEPTH => {
+            Err(format!("nested more than {MAX_DEPTH} levels deep"))
         }
         Value::Array(items) => items.iter_mut().try_for_each(|v| normalize(v, depth + 1)),
         Value::Object(fields) => fields.values_mut().try_for_each(|v| normalize(v, depth + 1)),
@@ -91,32 +124,34 @@ fn normalize(value: &mut Value, depth: usize) -> Result<(), &'static str> {
     }
 }
 
+/// A change that makes a value fit.
 #[derive(Clone, PartialEq, Eq)]
-enum Change {
+enum Repair {
     Set(Value),
-    /// Of a `null` that stands for an absent field.
-    Remove,
-    /// Of a field that the schema does not name.
-    Drop,
-    Fields(BTreeMap<String, Rc<Change>>),
-    Items(BTreeMap<usize, Rc<Change>>),
+    /// Removes a field whose `null` means that it is absent.
+    RemoveNull,
+    /// Removes a field that the schema does not name.
+    DropUnknown,
+    Fields(BTreeMap<String, Rc<Repair>>),
+    Items(BTreeMap<usize, Rc<Repair>>),
 }
 
-impl Change {
-    /// Removals that equal `except` are left undone. Says whether anything changed.
+impl Repair {
+    /// Applies the repair, but skips removals of the kind `except`. Returns whether anything
+    /// changed.
     fn apply(&self, value: &mut Value, except: Option<&Self>) -> bool {
         let mut changed = false;
         match (self, value) {
             (Self::Set(new), value) => (*value, changed) = (new.clone(), true),
-            (Self::Items(changes), Value::Array(items)) => {
-                for (index, change) in changes {
-                    changed |= change.apply(&mut items[*index], except);
+            (Self::Items(repairs), Value::Array(items)) => {
+                for (index, repair) in repairs {
+                    changed |= repair.apply(&mut items[*index], except);
                 }
             }
-            (Self::Fields(changes), Value::Object(fields)) => fields.retain(|name, field| {
-                let Some(change) = changes.get(name) else { return true };
-                let goes = change.is_removal() && except != Some(change);
-                changed |= goes || change.apply(field, except);
+            (Self::Fields(repairs), Value::Object(fields)) => fields.retain(|name, field| {
+                let Some(repair) = repairs.get(name) else { return true };
+                let goes = repair.is_removal() && except != Some(repair);
+                changed |= goes || repair.apply(field, except);
                 !goes
             }),
             _ => {}
@@ -125,126 +160,135 @@ impl Change {
     }
 
     fn is_removal(&self) -> bool {
-        matches!(self, Self::Remove | Self::Drop)
+        matches!(self, Self::RemoveNull | Self::DropUnknown)
     }
 }
 
 /// How a value fits a node. The default is a perfect fit.
 #[derive(Clone, Default)]
-struct Fit<'a> {
-    change: Option<Rc<Change>>,
-    /// The change does more than remove fields.
+struct Verdict<'a> {
+    repair: Option<Rc<Repair>>,
+    /// Whether the repair changes a value, and does not only remove fields.
     converts: bool,
-    faults: Vec<Fault<'a>>,
-    /// The type or the tag is wrong, so in a union another branch was meant.
-    foreign: bool,
+    faults: Vec<ValueFault<'a>>,
+    /// Whether the type or the tag is wrong. In a union, that means that the sender meant another
+    /// branch.
+    is_wrong_branch: bool,
 }
 
-impl<'a> Fit<'a> {
-    fn changed(change: Change) -> Self {
-        let converts = !change.is_removal();
-        Self { change: Some(Rc::new(change)), converts, ..Self::default() }
+impl<'a> Verdict<'a> {
+    fn repaired(repair: Repair) -> Self {
+        let converts = !repair.is_removal();
+        Self { repair: Some(Rc::new(repair)), converts, ..Self::default() }
     }
 
-    fn failed(problem: Problem<'a>) -> Self {
-        Self { faults: vec![Fault { path: Vec::new(), problem }], ..Self::default() }
+    fn failed(problem: ValueProblem<'a>) -> Self {
+        Self { faults: vec![ValueFault { path: Vec::new(), problem }], ..Self::default() }
     }
 
     fn is_perfect(&self) -> bool {
-        self.change.is_none() && self.faults.is_empty()
+        self.repair.is_none() && self.faults.is_empty()
     }
 
-    /// Adds how the same value fits another node. Of two changes to one place, the second waits
-    /// for the next round.
+    /// Adds another verdict on the same value. If both repair the same place, only one repair is
+    /// kept, and the next round finds the other again.
     fn and(&mut self, other: Self) {
         self.converts |= other.converts;
-        self.foreign |= other.foreign;
+        self.is_wrong_branch |= other.is_wrong_branch;
         self.faults.extend(other.faults);
         self.faults.truncate(MAX_FAULTS);
-        match (self.change.as_mut().map(Rc::make_mut), other.change.as_deref()) {
-            (None, _) => self.change = other.change,
-            (Some(Change::Fields(own)), Some(Change::Fields(more))) => own.extend(more.clone()),
-            (Some(Change::Items(own)), Some(Change::Items(more))) => own.extend(more.clone()),
+        match (self.repair.as_mut().map(Rc::make_mut), other.repair.as_deref()) {
+            (None, _) => self.repair = other.repair,
+            (Some(Repair::Fields(own)), Some(Repair::Fields(more))) => own.extend(more.clone()),
+            (Some(Repair::Items(own)), Some(Repair::Items(more))) => own.extend(more.clone()),
             _ => {}
         }
     }
 
-    /// Turns the fit of a field or item into that of its container.
-    fn under(mut self, step: Step<'a>) -> Self {
+    /// Turns the verdict on a field or an item into one on the object or array that holds it.
+    fn under(mut self, step: PathStep<'a>) -> Self {
         self.faults.iter_mut().for_each(|fault| fault.path.push(step));
-        let change = self.change.map(|change| match step {
-            Step::Field(name) => Change::Fields([(name.to_owned(), change)].into()),
-            Step::Item(index) => Change::Items([(index, change)].into()),
+        let repair = self.repair.map(|repair| match step {
+            PathStep::Field(name) => Repair::Fields([(name.to_owned(), repair)].into()),
+            PathStep::Item(index) => Repair::Items([(index, repair)].into()),
         });
-        Self { change: change.map(Rc::new), foreign: false, ..self }
+        Self { repair: repair.map(Rc::new), is_wrong_branch: false, ..self }
     }
 }
 
-struct Walk<'a> {
+/// One round's pass over a value.
+struct MendWalk<'a> {
     rules: &'a Rules,
     mending: Mending,
     aliases: Option<&'a Aliases>,
-    /// How values fit the targets of references: the only nodes that can be reached in two ways.
-    known: HashMap<(Id, *const Value), Fit<'a>>,
+    /// Cached verdicts, by node and by the value's address. Only the targets of references are
+    /// cached, since no other node can be reached in two ways.
+    known: HashMap<(NodeId, *const Value), Verdict<'a>>,
+    /// How many calls of `visit` are on the stack.
     depth: usize,
-    /// A field or a choice was not among those listed, and so may be an alias.
+    /// Whether the walk met a field or an enum value that the schema does not list. It may be an
+    /// alias.
     met_unknown_name: bool,
 }
 
-impl<'a> Walk<'a> {
-    fn visit(&mut self, id: Id, value: &'a Value) -> Fit<'a> {
+impl<'a> MendWalk<'a> {
+    fn visit(&mut self, id: NodeId, value: &'a Value) -> Verdict<'a> {
         let node = &self.rules.nodes[id];
-        if self.depth == MAX_WALK_DEPTH {
-            return Fit::failed(Problem::TooDeep);
+        if self.depth == MAX_NESTED_VISITS {
+            return Verdict::failed(ValueProblem::TooDeep);
         }
         if !node.admits(value) && !self.aliases.is_some_and(|known| known.is_variant(id, value)) {
             self.met_unknown_name |= node.choices.is_some() && value.is_string();
             return self.misfit(id, value);
         }
         self.depth += 1;
-        let mut fit = match value {
+        let mut verdict = match value {
             Value::Object(fields) => self.object(id, fields),
             Value::Array(items) => self.array(id, value, items),
             Value::Number(number) => self.number(node, number),
-            _ => Fit::default(),
+            _ => Verdict::default(),
         };
         for &part in &node.all {
-            fit.and(self.remembered(part, value));
+            verdict.and(self.remembered(part, value));
         }
         for branches in &node.unions {
-            fit.and(self.union(id, branches, value));
+            verdict.and(self.union(id, branches, value));
         }
         self.depth -= 1;
-        fit
+        verdict
     }
 
-    fn remembered(&mut self, id: Id, value: &'a Value) -> Fit<'a> {
+    /// Like `visit`, with the verdict cached.
+    fn remembered(&mut self, id: NodeId, value: &'a Value) -> Verdict<'a> {
         let key = (id, std::ptr::from_ref(value));
-        if let Some(fit) = self.known.get(&key) {
-            return fit.clone();
+        if let Some(verdict) = self.known.get(&key) {
+            return verdict.clone();
         }
-        // A reference that leads back to itself adds no rule.
-        self.known.insert(key, Fit::default());
-        let fit = self.visit(id, value);
-        self.known.insert(key, fit.clone());
-        fit
+        // A reference that leads back to itself finds this perfect verdict, which ends the
+        // recursion.
+        self.known.insert(key, Verdict::default());
+        let verdict = self.visit(id, value);
+        self.known.insert(key, verdict.clone());
+        verdict
     }
 
-    /// A string that does not fit may hold the JSON of something that does, and `[]` is how PHP
-    /// writes an empty map.
-    fn misfit(&self, id: Id, value: &'a Value) -> Fit<'a> {
+    /// The verdict on a value that its node does not admit. Two such values can be repaired: a
+    /// string that holds the JSON of something that fits, and `[]`, which is how PHP writes an
+    /// empty map.
+    fn misfit(&self, id: NodeId, value: &'a Value) -> Verdict<'a> {
         let node = &self.rules.nodes[id];
         let text =
             if value.as_array().is_some_and(Vec::is_empty) { Some("{}") } else { value.as_str() };
         let text = text.filter(|_| self.mending == Mending::On);
-        // A `u128` gets a long integer's digits back from the client's text. The handler of a
-        // run-time schema would get it rounded.
+        // An integer past 64 bits is rounded here. For a derived type that does no harm, since
+        // `digits` restores it from the client's text. The handler of a hand-written schema would
+        // get the rounded number, so there the string is refused.
         let keeps_digits =
-            self.rules.origin == Origin::Derived && text.is_some_and(digits::is_integer);
+            self.rules.origin == SchemaOrigin::Derived && text.is_some_and(digits::is_integer);
         let inner = text.and_then(|text| scan::parse(self.rules, text).ok()).filter(|inner| {
             let inexact = !inner.is_i64()
                 && !inner.is_u64()
-                && inner.as_f64().is_some_and(|f| f.abs() >= INEXACT);
+                && inner.as_f64().is_some_and(|f| f.abs() >= FIRST_INEXACT);
             // Only with `arbitrary_precision` does a number parse that no float can hold.
             let is_endless = inner.is_number() && inner.as_f64().is_none();
             !inner.is_string()
@@ -252,47 +296,49 @@ impl<'a> Walk<'a> {
                 && node.admits(inner)
                 && (!inexact || node.has_type(Type::Number) || keeps_digits)
         });
-        // Text that only breaks a string's rules was still meant as text.
+        // Where free text is admitted, a string that breaks a rule such as `maxLength` was still
+        // meant as text, so it is not read as JSON.
         match inner.filter(|_| !node.has_type(Type::String) || node.choices.is_some()) {
-            Some(inner) => Fit::changed(Change::Set(inner)),
-            None => Fit {
-                foreign: !node.has_type(type_of(value)) || node.choices.is_some(),
-                ..Fit::failed(Problem::Misfit(id, value))
+            Some(inner) => Verdict::repaired(Repair::Set(inner)),
+            None => Verdict {
+                is_wrong_branch: !node.has_type(type_of(value)) || node.choices.is_some(),
+                ..Verdict::failed(ValueProblem::Misfit(id, value))
             },
         }
     }
 
-    fn number(&self, node: &Node, number: &Number) -> Fit<'a> {
+    /// Repairs a float such as `25.0` where only an integer fits.
+    fn number(&self, node: &Node, number: &Number) -> Verdict<'a> {
         let respell = self.mending == Mending::On && !node.has_type(Type::Number);
         match whole_float(number).filter(|_| respell) {
-            Some(whole) => Fit::changed(Change::Set(whole.into())),
-            None => Fit::default(),
+            Some(whole) => Verdict::repaired(Repair::Set(whole.into())),
+            None => Verdict::default(),
         }
     }
 
-    fn array(&mut self, id: Id, value: &'a Value, items: &'a [Value]) -> Fit<'a> {
+    fn array(&mut self, id: NodeId, value: &'a Value, items: &'a [Value]) -> Verdict<'a> {
         let node = &self.rules.nodes[id];
         if !node.admits_items(value) {
-            return Fit::failed(Problem::Misfit(id, value));
+            return Verdict::failed(ValueProblem::Misfit(id, value));
         }
-        let mut fit = Fit::default();
+        let mut verdict = Verdict::default();
         for (index, item) in items.iter().enumerate() {
-            if fit.faults.len() < MAX_FAULTS {
-                fit.and(self.visit(node.item(index), item).under(Step::Item(index)));
+            if verdict.faults.len() < MAX_FAULTS {
+                verdict.and(self.visit(node.item(index), item).under(PathStep::Item(index)));
             }
         }
-        fit
+        verdict
     }
 
-    fn object(&mut self, id: Id, fields: &'a Map<String, Value>) -> Fit<'a> {
+    fn object(&mut self, id: NodeId, fields: &'a Map<String, Value>) -> Verdict<'a> {
         let node = &self.rules.nodes[id];
-        let mut fit = Fit::default();
+        let mut verdict = Verdict::default();
         // Sorted, so that `preserve_order` does not change which faults are reported.
         let mut sorted: Vec<_> = fields.iter().collect();
         sorted.sort_unstable_by_key(|(name, _)| *name);
         for (name, value) in sorted {
-            if fit.faults.len() < MAX_FAULTS {
-                fit.and(self.field(id, name, value).under(Step::Field(name)));
+            if verdict.faults.len() < MAX_FAULTS {
+                verdict.and(self.field(id, name, value).under(PathStep::Field(name)));
             }
         }
         for name in &node.required {
@@ -300,46 +346,50 @@ impl<'a> Walk<'a> {
             let value = fields.get(name);
             if value.is_none() {
                 // The tag of an externally tagged variant is the name of its only field.
-                fit.foreign |= node.properties.len() == 1;
-                fit.and(Fit::failed(Problem::Missing(property)).under(Step::Field(name)));
+                verdict.is_wrong_branch |= node.properties.len() == 1;
+                verdict.and(
+                    Verdict::failed(ValueProblem::Missing(property)).under(PathStep::Field(name)),
+                );
             }
             if let Some(tag) = property.and_then(|id| self.rules.nodes[id].tag()) {
-                fit.foreign |= value != Some(tag);
+                verdict.is_wrong_branch |= value != Some(tag);
             }
         }
-        fit
+        verdict
     }
 
-    fn field(&mut self, parent: Id, name: &str, value: &'a Value) -> Fit<'a> {
+    fn field(&mut self, parent: NodeId, name: &str, value: &'a Value) -> Verdict<'a> {
         let node = &self.rules.nodes[parent];
         let mut ids = node.fields(name).peekable();
         if ids.peek().is_none() {
-            self.met_unknown_name |= matches!(node.others, Others::Refused | Others::Dropped);
-            return match node.others {
-                Others::Allowed => Fit::default(),
-                Others::Checked(id) => self.visit(id, value),
-                Others::Refused => Fit::failed(Problem::Unknown(parent)),
-                Others::Dropped => Fit::changed(Change::Drop),
+            self.met_unknown_name |=
+                matches!(node.unknown_fields, UnknownFields::Refused | UnknownFields::Dropped);
+            return match node.unknown_fields {
+                UnknownFields::Allowed => Verdict::default(),
+                UnknownFields::Checked(id) => self.visit(id, value),
+                UnknownFields::Refused => Verdict::failed(ValueProblem::Unknown(parent)),
+                UnknownFields::Dropped => Verdict::repaired(Repair::DropUnknown),
             };
         }
-        let mut fit = Fit::default();
+        let mut verdict = Verdict::default();
         for id in ids {
-            fit.and(self.visit(id, value));
+            verdict.and(self.visit(id, value));
         }
         if let Some(&id) = node.properties.get(name)
-            && !fit.is_perfect()
+            && !verdict.is_perfect()
             && self.mending != Mending::Exact
             && !node.required.iter().any(|required| required == name)
             && (value.is_null()
                 || value == "null" && self.mending == Mending::On && !self.takes_text(id))
         {
-            return Fit::changed(Change::Remove);
+            return Verdict::repaired(Repair::RemoveNull);
         }
-        fit
+        verdict
     }
 
-    /// Whether some alternative is a string other than a fixed choice.
-    fn takes_text(&self, id: Id) -> bool {
+    /// Whether the node, or one of its branches, admits free text. If so, `"null"` may be meant as
+    /// that text.
+    fn takes_text(&self, id: NodeId) -> bool {
         let (mut next, mut seen) = (vec![id], HashSet::new());
         while let Some(id) = next.pop() {
             let node = &self.rules.nodes[id];
@@ -353,33 +403,39 @@ impl<'a> Walk<'a> {
         false
     }
 
-    fn union(&mut self, id: Id, branches: &[Id], value: &'a Value) -> Fit<'a> {
-        let mut fits = Vec::new();
+    fn union(&mut self, id: NodeId, branches: &[NodeId], value: &'a Value) -> Verdict<'a> {
+        let mut verdicts = Vec::new();
         for &branch in branches {
-            let fit = self.visit(branch, value);
-            if fit.is_perfect() {
-                return fit;
+            let verdict = self.visit(branch, value);
+            if verdict.is_perfect() {
+                return verdict;
             }
-            fits.push(fit);
+            verdicts.push(verdict);
         }
-        choose(id, value, fits)
+        choose(id, value, verdicts)
     }
 }
 
-/// Settles a union of which no branch fits as it is.
-fn choose<'a>(id: Id, value: &'a Value, mut fits: Vec<Fit<'a>>) -> Fit<'a> {
-    let rank = |fit: &Fit<'_>| match fit.faults.len() {
-        0 => (false, 0, fit.converts),
-        faults => (fit.foreign, faults, false),
+/// Picks the verdict for a union of which no branch fits as it is.
+///
+/// Best is a branch that only removes fields, then one that converts values. If several convert in
+/// different ways, the value is ambiguous. If every branch has faults, those of the closest are
+/// reported, or else the union as a whole is.
+fn choose<'a>(id: NodeId, value: &'a Value, mut verdicts: Vec<Verdict<'a>>) -> Verdict<'a> {
+    let rank = |verdict: &Verdict<'_>| match verdict.faults.len() {
+        0 => (false, 0, verdict.converts),
+        faults => (verdict.is_wrong_branch, faults, false),
     };
-    let best = fits.iter().map(rank).min().unwrap_or((true, 1, false));
-    fits.retain(|fit| rank(fit) == best);
+    let best = verdicts.iter().map(rank).min().unwrap_or((true, 1, false));
+    verdicts.retain(|verdict| rank(verdict) == best);
     match best {
-        (_, 0, true) if fits.iter().any(|fit| fit.change != fits[0].change) => {
-            Fit::failed(Problem::Ambiguous(id, value))
+        (_, 0, true) if verdicts.iter().any(|verdict| verdict.repair != verdicts[0].repair) => {
+            Verdict::failed(ValueProblem::Ambiguous(id, value))
         }
-        (_, 0, _) => fits.swap_remove(0),
-        (false, ..) if fits.len() == 1 => fits.swap_remove(0),
-        (foreign, ..) => Fit { foreign, ..Fit::failed(Problem::Misfit(id, value)) },
+        (_, 0, _) => verdicts.swap_remove(0),
+        (false, ..) if verdicts.len() == 1 => verdicts.swap_remove(0),
+        (is_wrong_branch, ..) => {
+            Verdict { is_wrong_branch, ..Verdict::failed(ValueProblem::Misfit(id, value)) }
+        }
     }
 }

@@ -1,9 +1,25 @@
-//! JSON Schemas: deriving portable ones, and decoding arguments against them.
+//! JSON Schemas and URI templates: deriving portable schemas, and decoding arguments against them.
 //!
-//! A schema is compiled once into `rules`. Arguments that `scan` finds to fit as they are go
-//! straight from their text into their type. All others become a `Value` for `mend`, which
-//! repairs them or says what is wrong. Both read the same rules, so they cannot disagree.
-//! Names that the rules do not know go to `alias`, which asks the type about them.
+//! # Making the schema that clients are sent
+//!
+//! `derive` gets a schema from a Rust type, and `import` takes one that was written elsewhere.
+//! `portable` rewrites either into the part of JSON Schema that model APIs accept, and `outgoing`
+//! removes the rules that clients cannot read.
+//!
+//! # Checking a value
+//!
+//! 1. At registration, `compile` turns a schema into `rules`. `input` puts them in a `checker`.
+//! 2. Arguments that `scan` finds to fit as they are go straight from their text into their type.
+//! 3. All others become a `Value` for `mend`, which repairs them or says what is wrong. `scan` and
+//!    `mend` read the same rules, so they agree.
+//! 4. A name that the rules do not know may be a serde alias. `alias` finds that out.
+//! 5. `validator` enforces the keywords that the rules do not cover, and `untagged` checks which
+//!    variant of an untagged enum serde takes.
+//!
+//! `output` and `form` check a tool's results and a user's answers with the same rules.
+//!
+//! A *derived* schema comes from a Rust type. A *written* one was given as JSON by the server's
+//! author. A *union* is an `anyOf` or a `oneOf`, and a *branch* is one of its schemas.
 
 mod alias;
 mod anchors;
@@ -12,54 +28,48 @@ mod compile;
 mod derive;
 mod dialect;
 mod digits;
+mod error;
 mod form;
 mod header;
 mod ignored;
 mod import;
 mod input;
 mod mend;
+mod merge;
 mod outgoing;
 mod output;
 mod pattern;
 mod portable;
 mod prose;
+mod purpose;
 mod ranges;
 mod references;
+mod relative_path;
 mod report;
 mod rules;
 mod scan;
+mod summarize;
 mod summary;
 mod tree;
 mod untagged;
+mod uri_template;
 mod validator;
+mod wording;
 
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
-
-pub(crate) use checker::{Checker, Mending};
+pub(crate) use checker::Checker;
 pub(crate) use derive::output;
+pub use error::SchemaError;
 pub(crate) use form::{Form, choices};
 pub(crate) use header::HeaderParam;
 pub(crate) use ignored::META;
 pub use import::Portable;
 pub use input::check_schema;
 pub(crate) use input::{Input, pattern_warnings};
-pub(crate) use output::Output;
-
+pub(crate) use mend::Mending;
+pub(crate) use output::OutputSchema;
 pub use prose::unwrap_lines;
-
-/// What is wrong with a schema. Each fault is shown with its place, as in `at /type: ...`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SchemaError {
-    faults: Vec<String>,
-}
-
-impl fmt::Display for SchemaError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.faults.join("; "))
-    }
-}
-
-impl std::error::Error for SchemaError {}
+pub use relative_path::{RelativePath, RelativePathError};
+pub(crate) use uri_template::{Specificity, UriTemplate};

@@ -1,7 +1,7 @@
 //! The last step before a schema is sent: taking out the rules that clients cannot read.
 //!
-//! A schema that loses a rule here must only come to admit more. So a keyword that would turn the
-//! loss into a refusal, as `not` does, goes too.
+//! Removing a rule must never make a schema refuse a value that it admitted. Under a keyword such
+//! as `not`, it would. So such a keyword is removed along with the rule.
 
 use std::collections::BTreeSet;
 
@@ -9,31 +9,26 @@ use serde_json::{Map, Value, json};
 
 use super::{
     dialect::let_overlap,
+    merge::respell_pattern_keys,
     pattern,
-    references::merge,
+    purpose::Purpose,
     rules::FORMATS,
     tree::{for_each_child_under, take},
     validator::Validator,
 };
-use crate::error::warn;
+use crate::base::warn;
 
-/// Where a schema is from, which decides what is worth sending.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
-    Derived,
-    ImportedInput,
-    /// Services do not keep to their formats, and clients discard a result that breaks one.
-    ImportedOutput,
-}
-
-/// Respells patterns, and removes those that have no spelling and formats that are not to be sent.
-/// Says whether a rule went that an input must still keep.
-pub(super) fn prepare(schema: &mut Value, source: Source) -> bool {
-    let mut pass = Pass { source, references_lose: false, met_f32: false, lost: BTreeSet::new() };
+/// Respells patterns for JavaScript. Removes those that have no spelling there, and the formats
+/// that are not to be sent. Returns whether that removed a rule which Keel must still enforce on an
+/// input.
+pub(super) fn prepare(schema: &mut Value, purpose: Purpose) -> bool {
+    let mut pass =
+        OutgoingPass { purpose, references_lose: false, met_f32: false, lost: BTreeSet::new() };
     let mut definitions = schema["$defs"].as_object().into_iter().flat_map(Map::values);
     pass.references_lose = definitions.any(|definition| pass.visit(&mut definition.clone()));
     let is_loosened = pass.visit(schema);
-    for pattern in pass.lost.iter().filter(|_| source == Source::ImportedInput) {
+    let is_imported_input = !purpose.is_derived() && !purpose.is_output();
+    for pattern in pass.lost.iter().filter(|_| is_imported_input) {
         warn(format_args!(
             "an imported input loses the pattern `{pattern}`, which has no portable spelling in \
              JavaScript; it is neither sent nor enforced"
@@ -42,20 +37,25 @@ pub(super) fn prepare(schema: &mut Value, source: Source) -> bool {
     is_loosened || pass.met_f32
 }
 
-struct Pass {
-    source: Source,
-    /// Whether any definition loses a rule, and so any reference may.
+struct OutgoingPass {
+    purpose: Purpose,
+    /// Whether any schema under `$defs` loses a rule. If so, every reference is assumed to lose
+    /// one.
     references_lose: bool,
+    /// Whether the format `float` was removed. The range of an `f32` must still be enforced.
     met_f32: bool,
     /// The patterns that were removed.
     lost: BTreeSet<String>,
 }
 
-impl Pass {
-    /// Says whether the schema now admits more, for the lack of a pattern or a known format.
+impl OutgoingPass {
+    /// Prepares `schema` and all inside it. Returns whether it now admits more, because it lost a
+    /// pattern or a standard format.
     fn visit(&mut self, schema: &mut Value) -> bool {
         let is_known = schema["format"].as_str().map(|format| FORMATS.contains(&format));
-        let loses_format = is_known == Some(true) && self.source == Source::ImportedOutput;
+        // Services do not keep to the formats of their outputs, and clients discard a result that
+        // breaks one.
+        let loses_format = is_known == Some(true) && self.purpose == Purpose::ImportedOutput;
         if loses_format || is_known == Some(false) {
             self.met_f32 |= take(schema, "format").is_some_and(|format| format == "float");
         }
@@ -70,7 +70,8 @@ impl Pass {
                 "not" => &["not"],
                 "if" => &["if", "then", "else"],
                 "contains" => &["maxContains"],
-                // These may have lost the pattern that a key was known by.
+                // A subschema may have lost a `patternProperties` key. The fields that matched it
+                // would then count as unevaluated, and be refused.
                 "allOf" | "anyOf" | "oneOf" | "then" | "else" => &["unevaluatedProperties"],
                 _ => &[],
             };
@@ -87,7 +88,7 @@ impl Pass {
         loses_format || loses_pattern || target_loses || !loosened.is_empty()
     }
 
-    /// Says whether the pattern was removed.
+    /// Respells `pattern`, or removes it if it has no spelling. Returns whether it was removed.
     fn respell_pattern(&mut self, schema: &mut Value) -> bool {
         let Some(written) = schema["pattern"].as_str() else { return false };
         match self.spelling(written) {
@@ -99,20 +100,11 @@ impl Pass {
         }
     }
 
-    /// Says whether a pattern for keys was removed. Its keys would then count as unknown, so the
-    /// rule for those goes with it.
+    /// Respells the keys of `patternProperties`. Returns whether one was removed. The fields that
+    /// matched it would then count as unknown, so the rules for unknown fields are removed too.
     fn respell_keys(&mut self, schema: &mut Value) -> bool {
         let Some(Value::Object(keyed)) = schema.get_mut("patternProperties") else { return false };
-        let mut loses = false;
-        for (written, rule) in std::mem::replace(keyed, Map::new()) {
-            match self.spelling(&written) {
-                Some(spelling) if keyed.contains_key(&spelling) => {
-                    merge(&mut keyed[&spelling], rule)
-                }
-                Some(spelling) => drop(keyed.insert(spelling, rule)),
-                None => loses = true,
-            }
-        }
+        let loses = respell_pattern_keys(keyed, |written| self.spelling(written));
         if loses {
             take(schema, "additionalProperties");
             take(schema, "unevaluatedProperties");
@@ -120,10 +112,12 @@ impl Pass {
         loses
     }
 
-    /// An imported pattern that the validator cannot compile, as for its size, would cost its tool.
+    /// The pattern as clients are sent it, or `None` if it must be removed. An imported pattern is
+    /// also removed if the validator cannot compile it, for example because it is too large: its
+    /// tool would otherwise fail to register.
     fn spelling(&mut self, written: &str) -> Option<String> {
         let spelling = pattern::for_clients(written).filter(|spelling| {
-            self.source == Source::Derived
+            self.purpose.is_derived()
                 || cfg!(not(feature = "validation"))
                 || Validator::new(&json!({"pattern": spelling}), None).is_ok()
         });

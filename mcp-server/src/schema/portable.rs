@@ -4,39 +4,18 @@ use serde_json::{Map, Value, json};
 
 use super::{
     dialect::{drop_vendor_keys, let_overlap, modernize, repair_lists, unrequire},
-    references::{ANNOTATIONS, Inlining, References, merge},
-    tree::{for_each_child, is_open_struct, list, take},
+    error::SchemaFault,
+    merge::merge,
+    purpose::Purpose,
+    references::{Inlining, References},
+    tree::{ANNOTATIONS, for_each_child, is_open_struct, list, take},
 };
 
-/// References below this depth stay, which bounds the nesting of the result.
-pub(super) const MAX_DEPTH: usize = 32;
-/// Inlining may grow an imported schema by a quarter, and by this many bytes more.
+/// A reference that lies this many subschemas deep is not inlined. That bounds how deeply the
+/// rewritten schema nests.
+pub(super) const MAX_INLINING_DEPTH: usize = 32;
+/// Inlining may grow an imported schema by a quarter, plus this many bytes.
 const SLACK_BYTES: usize = 2048;
-
-/// What a schema is rewritten for.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
-    /// A derived input whose structs refuse unknown fields.
-    ClosedInput,
-    OpenInput,
-    /// A derived input as schemars generates it, which is never sent.
-    AsGenerated,
-    /// An input in which `null` may mean something else than leaving a property out.
-    ImportedInput,
-    ImportedInputWithoutNull,
-    Output,
-    ImportedOutput,
-}
-
-impl Purpose {
-    fn is_output(self) -> bool {
-        matches!(self, Self::Output | Self::ImportedOutput)
-    }
-
-    fn is_derived(self) -> bool {
-        matches!(self, Self::ClosedInput | Self::OpenInput | Self::AsGenerated | Self::Output)
-    }
-}
 
 /// Spells out the `type` and `properties` that hosts expect of an input.
 pub(super) fn with_object_root(mut schema: Value) -> Value {
@@ -48,13 +27,14 @@ pub(super) fn with_object_root(mut schema: Value) -> Value {
     schema
 }
 
-/// References that lead nowhere in `document` are looked up in `outer`. If one cannot be followed,
-/// the document comes back with the fault.
+/// Rewrites `document` for `purpose`. A reference that is not found in `document` is looked up in
+/// `outer`. If a reference cannot be followed, the error holds the unchanged document and the
+/// fault.
 pub(super) fn rewrite(
     mut document: Value,
     outer: &Value,
     purpose: Purpose,
-) -> Result<Value, (Value, String)> {
+) -> Result<Value, (Value, SchemaFault)> {
     let id = take(&mut document, "$id");
     let tidy = if purpose.is_derived() { |_: &mut Value| () } else { drop_vendor_keys };
     let references = match References::of(&document, outer, tidy) {
@@ -70,8 +50,8 @@ pub(super) fn rewrite(
         Rewriter { references: references.clone().inlining(Inlining::UsedOnce), purpose }.run()
     });
     let inlined = Rewriter { references, purpose }.run();
-    // Inlining only some more would help nobody: a host that cannot follow references needs all of
-    // them gone.
+    // Choose between inlining everything and the compact form. Anything between them would help
+    // nobody: a host that cannot follow references needs all of them gone.
     let size = |schema: &Value| schema.to_string().len();
     let is_much_smaller = |compact: &Value| size(compact) * 5 / 4 + SLACK_BYTES < size(&inlined);
     Ok(compact.filter(is_much_smaller).unwrap_or(inlined))
@@ -90,7 +70,7 @@ impl Rewriter {
         }
         self.visit(&mut root, 0);
         if !self.purpose.is_output() {
-            // Again, for a `null` that was behind a reference.
+            // Remove `null` again, since inlining a reference may have brought one in.
             remove_null(&mut root);
         }
         while let Some((name, mut definition)) = self.references.next_kept() {
@@ -107,7 +87,7 @@ impl Rewriter {
         if !schema.is_object() {
             return;
         }
-        for _ in depth..MAX_DEPTH {
+        for _ in depth..MAX_INLINING_DEPTH {
             lift_only_branch(schema, "allOf");
             if self.references.inline(schema, depth == 0).is_none() {
                 break;
@@ -119,19 +99,22 @@ impl Rewriter {
             take(schema, keyword);
         }
         modernize(schema);
-        // In a derived input, a name that is required twice shows a fault, which `Input` reports.
+        // A derived input keeps a name that is required twice, because `Input::compile` reports
+        // that as a fault.
         if !matches!(self.purpose, Purpose::ClosedInput | Purpose::OpenInput) {
             repair_lists(schema);
         }
         match self.purpose {
             Purpose::ClosedInput | Purpose::OpenInput => spread_shared_fields(schema),
-            // Once they allow unknown fields, a value can fit several.
+            // The branches of a `oneOf` come to allow unknown fields below, so a value may then fit
+            // more than one.
             Purpose::ImportedOutput => let_overlap(schema),
             _ => {}
         }
         self.references.keep(schema);
-        // Before the children, so that an optional enum adds its variants to the field's own
-        // description; and after them, for a `null` that was behind a reference.
+        // `null` is removed twice. Doing it before the children are visited lets an optional enum
+        // add its variants to the field's own description. Doing it after them catches a `null`
+        // that was behind a reference.
         let optional = self.null_is_absent(schema);
         for name in &optional {
             let property = &mut schema["properties"][name];
@@ -156,7 +139,8 @@ impl Rewriter {
         if self.purpose == Purpose::ClosedInput && is_open_struct(schema) {
             schema["additionalProperties"] = false.into();
         }
-        // `deny_unknown_fields` is about reading. What is written can hold more: a struct's tag.
+        // `deny_unknown_fields` applies only to deserializing. A serialized value can have more
+        // fields than its schema lists, such as the tag of a struct.
         for keyword in ["additionalProperties", "unevaluatedProperties"] {
             if self.purpose.is_output() && schema[keyword] == false {
                 take(schema, keyword);
@@ -194,6 +178,7 @@ fn without_null(definition: &Value) -> Option<Value> {
     })
 }
 
+/// Makes `schema` stop admitting `null`, unless that is all that it admits.
 fn remove_null(schema: &mut Value) {
     let Value::Object(keywords) = schema else { return };
     for keyword in ["type", "enum", "anyOf", "oneOf"] {
@@ -216,6 +201,7 @@ fn remove_null(schema: &mut Value) {
     lift_only_branch(schema, "oneOf");
 }
 
+/// If the list under `keyword` has just one schema, merges that into `schema` in place of the list.
 fn lift_only_branch(schema: &mut Value, keyword: &str) {
     if let [only] = list(&schema[keyword]) {
         let only = only.clone();
@@ -225,7 +211,8 @@ fn lift_only_branch(schema: &mut Value, keyword: &str) {
 }
 
 /// Copies a struct's own fields into each variant of its flattened enum, so that every variant
-/// lists all the names it allows. The variants of a second enum are spread when those are visited.
+/// lists all the names that it allows. A second flattened enum is copied into each variant too, and
+/// is handled in the same way when that variant is visited.
 fn spread_shared_fields(schema: &mut Value) {
     if let Some(rest) = take(schema, "unevaluatedProperties") {
         schema["additionalProperties"] = rest;
@@ -260,6 +247,7 @@ fn spread_shared_fields(schema: &mut Value) {
     }
 }
 
+/// Replaces `const` with an `enum` of one value, and gives an `enum` the `type` of its values.
 fn replace_const(schema: &mut Value) {
     if let Some(value) = take(schema, "const") {
         merge(schema, json!({"enum": [value]}));
@@ -313,8 +301,8 @@ fn join_choices(schema: &mut Value, union: &str) {
     }
 }
 
-/// Gives every array an object for `items`. A host that knows no `prefixItems` applies it to all
-/// of a tuple, so it must admit each member.
+/// Gives every array an object for `items`. A host that does not know `prefixItems` applies `items`
+/// to every member of a tuple, so it must admit each of them.
 fn add_items(schema: &mut Value) {
     let members = list(schema.get("prefixItems").unwrap_or_default()).to_vec();
     if schema["items"] == false {

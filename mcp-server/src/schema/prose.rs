@@ -1,6 +1,7 @@
 //! Turning a doc comment into a description.
 
-/// A line that could have held the next word within this many characters was broken on purpose.
+/// The narrowest width at which comments are assumed to be wrapped. If the next word would have
+/// fitted within it, the author broke the line on purpose.
 const NARROWEST_WRAP: usize = 60;
 
 /// Joins the lines of a doc comment that were broken only to fit the source's width.

@@ -1,5 +1,8 @@
-//! The range of an `f32`, for which schemars writes a format in place of bounds. serde makes an
-//! infinity of a number past it, where an integer refuses one past its own.
+//! Enforcing the range of an `f32`.
+//!
+//! schemars gives an `f32` a format and no bounds. serde turns a number past the range into an
+//! infinity, and does not refuse it as it would for an integer. So the schema that Keel enforces
+//! needs the bounds.
 
 use serde_json::Value;
 

@@ -6,37 +6,25 @@ use serde_json::{Value, json};
 
 use super::{
     anchors,
-    tree::{descendants, fault, list, local_pointer, reference_to, take},
+    error::SchemaFault,
+    merge::merge,
+    tree::{descendants, list, local_pointer, reference_to, take},
 };
 
 /// How many bytes of schema may be copied. Definitions that each use the one before twice would
 /// otherwise double the result at every level.
-const BUDGET: usize = 256 * 1024;
+const BUDGET_BYTES: usize = 256 * 1024;
 /// A target of up to this many bytes takes hardly more room than a reference to it.
-const TINY: usize = 64;
-/// How many names for one definition are followed.
+const TINY_BYTES: usize = 64;
+/// How many definitions in a row are followed when each only refers to the next.
 const MAX_CHAIN: usize = 8;
-
-/// Keywords that describe a value without constraining it.
-pub(super) const ANNOTATIONS: &[&str] = &[
-    "$comment",
-    "default",
-    "deprecated",
-    "description",
-    "example",
-    "examples",
-    "nullable",
-    "readOnly",
-    "title",
-    "writeOnly",
-];
 
 /// Which references are replaced.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Inlining {
     /// All but the recursive ones.
     All,
-    /// Those that are the only ones to their target, so that nothing is sent twice.
+    /// Only a reference whose target has no other, so that no definition is sent twice.
     UsedOnce,
 }
 
@@ -44,32 +32,35 @@ pub(super) enum Inlining {
 #[derive(Clone)]
 pub(super) struct References {
     pub(super) inlining: Inlining,
-    targets: BTreeMap<String, Target>,
+    targets: BTreeMap<String, ReferenceTarget>,
+    /// How many more bytes may be inlined.
     budget: usize,
     /// The names under `$defs` of the targets that are still referred to, by pointer.
     kept: BTreeMap<String, String>,
+    /// The pointers in `kept` whose definitions have not been added to the result yet.
     unwritten: Vec<String>,
 }
 
 #[derive(Clone)]
-struct Target {
+struct ReferenceTarget {
     /// How many references lead to it.
     uses: usize,
     schema: Value,
     size: usize,
     refers_to: Vec<String>,
+    /// Whether its references lead back to it. `None` until that is first asked.
     recursive: Option<bool>,
 }
 
 impl References {
-    /// Fails unless every reference is a pointer into `document`, or else into `outer`. Each
-    /// target is copied, and given to `tidy`.
+    /// Collects a copy of each target, and passes it to `tidy`. Fails unless every reference is a
+    /// pointer into `document`, or else into `outer`.
     pub(super) fn of(
         document: &Value,
         outer: &Value,
         tidy: fn(&mut Value),
-    ) -> Result<Self, String> {
-        let mut targets = BTreeMap::<String, Target>::new();
+    ) -> Result<Self, SchemaFault> {
+        let mut targets = BTreeMap::<String, ReferenceTarget>::new();
         let mut wanted = vec![(String::new(), document, document)];
         while let Some((pointer, schema, home)) = wanted.pop() {
             if let Some(known) = targets.get_mut(&pointer) {
@@ -81,7 +72,9 @@ impl References {
             anchors::resolve(&mut schema, &pointer, home);
             let mut refers_to = Vec::new();
             for (at, part) in descendants(&schema) {
-                let fail = |key, problem: &str| fault(&format!("{pointer}{at}/{key}"), problem);
+                let fail = |key, problem: &str| {
+                    SchemaFault::invalid(&format!("{pointer}{at}/{key}"), problem)
+                };
                 let scoped = ["$id", "$dynamicRef", "$recursiveRef"];
                 if let Some(key) = scoped.into_iter().find(|key| part.get(key).is_some()) {
                     return Err(fail(key, "a schema that uses this cannot be rewritten"));
@@ -98,10 +91,13 @@ impl References {
                 wanted.push((to, target, home));
             }
             let size = schema.to_string().len();
-            targets.insert(pointer, Target { uses: 1, schema, size, refers_to, recursive: None });
+            targets.insert(
+                pointer,
+                ReferenceTarget { uses: 1, schema, size, refers_to, recursive: None },
+            );
         }
         let (kept, unwritten) = Default::default();
-        Ok(Self { inlining: Inlining::All, targets, budget: BUDGET, kept, unwritten })
+        Ok(Self { inlining: Inlining::All, targets, budget: BUDGET_BYTES, kept, unwritten })
     }
 
     pub(super) fn inlining(self, inlining: Inlining) -> Self {
@@ -117,19 +113,21 @@ impl References {
         self.targets.values().any(|target| target.uses > 1)
     }
 
-    /// Merges the target of `schema`'s reference into it, if it has one that is to be inlined and
-    /// the budget allows.
+    /// Replaces `schema`'s reference with its target. Gives `None` if there is no reference, if it
+    /// is to stay, or if the budget is spent.
     pub(super) fn inline(&mut self, schema: &mut Value, is_root: bool) -> Option<()> {
         let pointer = local_pointer(schema.get("$ref")?)?;
         let target = self.targets.get(&pointer)?;
         let left = self.budget.checked_sub(target.size)?;
         let is_inlined = match self.inlining {
             _ if is_root => true,
-            // A tag beside a reference has to join the target's fields, or they would refuse it.
+            // Properties beside a reference, such as an enum's tag, must be merged with the
+            // target's own, even if it is recursive. The target would otherwise refuse them as
+            // unknown.
             Inlining::All => schema.get("properties").is_some() || !self.is_recursive(&pointer),
             Inlining::UsedOnce => {
                 target.uses == 1
-                    || target.size <= TINY && target.refers_to.is_empty()
+                    || target.size <= TINY_BYTES && target.refers_to.is_empty()
                     || self.needs_merging(schema, &pointer)
             }
         };
@@ -155,7 +153,7 @@ impl References {
         let target = self.targets.get(&pointer).filter(|target| target.uses > 1)?;
         let copy = format!("{pointer} {label}");
         if !self.targets.contains_key(&copy) {
-            let changed = Target { schema: change(&target.schema)?, ..target.clone() };
+            let changed = ReferenceTarget { schema: change(&target.schema)?, ..target.clone() };
             self.targets.insert(copy.clone(), changed);
             self.count_copy_of(&pointer);
         }
@@ -163,15 +161,15 @@ impl References {
         Some(())
     }
 
-    /// A second copy of a target is a second use of all that it refers to.
+    /// Records that a target was copied. Each reference inside it now occurs once more.
     fn count_copy_of(&mut self, pointer: &str) {
         for to in self.targets[pointer].refers_to.clone() {
             self.targets.entry(to).and_modify(|target| target.uses += 1);
         }
     }
 
-    /// Points `schema`'s reference, if it has one, into the `$defs` of the result. That holds for
-    /// a reference to the root too, so that the result can be nested in another schema.
+    /// Points `schema`'s reference, if it has one, into the `$defs` of the result. A reference to
+    /// the root is redirected too, so that the result can be nested in another schema.
     pub(super) fn keep(&mut self, schema: &mut Value) {
         let Some(pointer) = schema.get("$ref").and_then(local_pointer) else { return };
         if !self.kept.contains_key(&pointer) {
@@ -203,7 +201,7 @@ impl References {
         }
     }
 
-    /// A target, and those that it is only another name for.
+    /// The target at `pointer`, then the target of that schema's own reference, and so on.
     fn chain(&self, pointer: &str) -> impl Iterator<Item = &Value> {
         let schema_at = |pointer: &str| self.targets.get(pointer).map(|target| &target.schema);
         let next = move |schema: &&Value| schema_at(&sole_reference(schema)?);
@@ -218,8 +216,9 @@ impl References {
         self.chain(pointer).for_each(|schema| copy_marks(schema, to));
     }
 
-    /// Whether a reference would be wrong beside its target: a header's mark needs the type, and
-    /// a target that refuses unknown fields would refuse those beside the reference.
+    /// Whether the target must be inlined for `referring` to work. There are two cases:
+    /// `x-mcp-header` needs the `type` beside it, and a target that refuses unknown fields would
+    /// refuse the properties that `referring` adds.
     fn needs_merging(&self, referring: &Value, pointer: &str) -> bool {
         let is_unknown = |name| self.properties_of(pointer).all(|(known, _)| known != name);
         let mut own = referring["properties"].as_object().into_iter().flatten();
@@ -259,7 +258,7 @@ fn sole_reference(schema: &Value) -> Option<String> {
     }
 }
 
-/// Copies the marks by which an object knows whether it requires a property.
+/// Copies `readOnly` and `writeOnly`, which decide whether an object requires the property.
 fn copy_marks(from: &Value, to: &mut Value) {
     for mark in ["readOnly", "writeOnly"].into_iter().filter(|mark| from[mark] == true) {
         merge(to, json!({mark: true}));
@@ -270,37 +269,4 @@ fn without_definitions(schema: &Value) -> Value {
     let Value::Object(keywords) = schema else { return schema.clone() };
     let kept = keywords.iter().filter(|(key, _)| !matches!(key.as_str(), "$defs" | "definitions"));
     kept.map(|(key, value)| (key.clone(), value.clone())).collect()
-}
-
-/// Adds the keywords of `other` to `schema`, whose annotations win.
-pub(super) fn merge(schema: &mut Value, other: Value) {
-    if *schema == true {
-        *schema = json!({});
-    }
-    let (Value::Object(ours), Value::Object(theirs)) =
-        (schema, if other == false { json!({"not": {}}) } else { other })
-    else {
-        return;
-    };
-    let mut clashes = Vec::new();
-    for (key, value) in theirs {
-        match (key.as_str(), ours.get_mut(&key), value) {
-            (_, None, value) => drop(ours.insert(key, value)),
-            (_, Some(own), value) if *own == value || ANNOTATIONS.contains(&key.as_str()) => {}
-            ("required" | "allOf", Some(Value::Array(own)), Value::Array(mut more)) => {
-                more.retain(|item| !own.contains(item));
-                own.append(&mut more);
-            }
-            ("properties", Some(Value::Object(own)), Value::Object(more)) => {
-                for (name, property) in more {
-                    merge(own.entry(name).or_insert(true.into()), property);
-                }
-            }
-            (_, _, value) => clashes.push(Value::from_iter([(key, value)])),
-        }
-    }
-    if !clashes.is_empty() {
-        clashes.extend_from_slice(ours.get("allOf").map_or(&[], list));
-        ours.insert("allOf".into(), clashes.into());
-    }
 }

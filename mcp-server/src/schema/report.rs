@@ -1,56 +1,97 @@
 //! Wording the faults of a value, briefly, for a model to act on.
 
-use std::ops::RangeInclusive;
+use std::{fmt, ops::RangeInclusive};
 
 use serde_json::Value;
 
-use super::rules::{Id, Node, Rules, Type};
+use super::{
+    rules::{Node, NodeId, Rules, Type},
+    wording::{clip, join, line, preview},
+};
 
 /// How many faults are reported at once.
 pub(super) const MAX_FAULTS: usize = 8;
+/// How many references and unions in a row are followed to describe what was expected.
+const MAX_DESCRIBED_HOPS: usize = 3;
 
-/// Worded only when it is reported, since most belong to the wrong branch of a union.
+/// One fault in a value. It is put into words only when it is reported, because most faults belong
+/// to the wrong branch of a union and are discarded.
 #[derive(Clone)]
-pub(super) struct Fault<'a> {
-    /// From the value up to the root.
-    pub(super) path: Vec<Step<'a>>,
-    pub(super) problem: Problem<'a>,
+pub(super) struct ValueFault<'a> {
+    /// The steps to the faulty value, innermost first.
+    pub(super) path: Vec<PathStep<'a>>,
+    pub(super) problem: ValueProblem<'a>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Step<'a> {
+pub(super) enum PathStep<'a> {
     Field(&'a str),
     Item(usize),
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Problem<'a> {
-    Misfit(Id, &'a Value),
-    Ambiguous(Id, &'a Value),
-    Missing(Option<Id>),
-    /// A field that this object does not have.
-    Unknown(Id),
-    /// An alias of this field, which is there already.
+pub(super) enum ValueProblem<'a> {
+    /// The node does not admit the value.
+    Misfit(NodeId, &'a Value),
+    /// The value could be mended in different ways, for different branches of the node's union.
+    Ambiguous(NodeId, &'a Value),
+    /// A required field is absent. This is its node, if it has one.
+    Missing(Option<NodeId>),
+    /// The object that this node describes has no such field.
+    Unknown(NodeId),
+    /// The field is an alias of this one, which was sent too.
     Twice(&'a str),
     TooDeep,
 }
 
-pub(super) fn explain(rules: &Rules, fault: &Fault<'_>) -> String {
+/// One reason why a value does not fit its rules, with the line of text that reports it.
+#[derive(Debug, PartialEq)]
+pub(super) enum Mismatch {
+    /// There is a `null` where the rules admit none.
+    UnwantedNull(String),
+    Other(String),
+}
+
+impl Mismatch {
+    pub(super) fn new(rules: &Rules, fault: &ValueFault<'_>) -> Self {
+        match fault.problem {
+            ValueProblem::Misfit(_, Value::Null) => Self::UnwantedNull(explain(rules, fault)),
+            _ => Self::Other(explain(rules, fault)),
+        }
+    }
+
+    /// The text of all of `mismatches`, on one line.
+    pub(super) fn join(mismatches: &[Self]) -> String {
+        mismatches.iter().map(Self::to_string).collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::UnwantedNull(line) | Self::Other(line)) = self;
+        f.write_str(line)
+    }
+}
+
+/// Words a fault as one line, which starts with the path to the value.
+pub(super) fn explain(rules: &Rules, fault: &ValueFault<'_>) -> String {
     let steps = fault.path.iter().rev().map(|step| match step {
-        Step::Field(name) => format!(".{}", clip(name, 64)),
-        Step::Item(index) => format!("[{index}]"),
+        PathStep::Field(name) => format!(".{}", clip(name, 64)),
+        PathStep::Item(index) => format!("[{index}]"),
     });
     let expected = |id| clip(&describe(rules, id, 0), 700);
     let problem = match fault.problem {
-        Problem::Misfit(id, value) => format!("expected {}, got {}", expected(id), preview(value)),
-        Problem::Ambiguous(id, value) => format!(
+        ValueProblem::Misfit(id, value) => {
+            format!("expected {}, got {}", expected(id), preview(value))
+        }
+        ValueProblem::Ambiguous(id, value) => format!(
             "{} could mean several things; use the exact types of {}",
             preview(value),
             expected(id)
         ),
-        Problem::Missing(Some(id)) => format!("missing; expected {}", expected(id)),
-        Problem::Missing(None) => "missing".to_owned(),
-        Problem::Unknown(id) => match &rules.nodes[id] {
+        ValueProblem::Missing(Some(id)) => format!("missing; expected {}", expected(id)),
+        ValueProblem::Missing(None) => "missing".to_owned(),
+        ValueProblem::Unknown(id) => match &rules.nodes[id] {
             node if !node.properties.is_empty() => {
                 let names = node.properties.keys().map(|name| format!("`{name}`"));
                 format!("unknown field; the valid names are {}", join(names, ", "))
@@ -58,33 +99,27 @@ pub(super) fn explain(rules: &Rules, fault: &Fault<'_>) -> String {
             node if node.keyed.is_empty() => "unknown field; send none here".to_owned(),
             _ => "this key does not match the schema's `patternProperties`".to_owned(),
         },
-        Problem::Twice(name) => format!("another name for `{name}`; send only one of them"),
-        Problem::TooDeep => "nested too deeply".to_owned(),
+        ValueProblem::Twice(name) => format!("another name for `{name}`; send only one of them"),
+        ValueProblem::TooDeep => "nested too deeply".to_owned(),
     };
     line(&steps.collect::<String>(), &problem)
 }
 
-/// One fault, of bounded length. `path` is empty for the root.
-pub(super) fn line(path: &str, problem: &str) -> String {
-    match path.strip_prefix('.').unwrap_or(path) {
-        "" => clip(problem, 1000),
-        path => format!("`{}`: {}", clip(path, 200), clip(problem, 1000)),
-    }
-}
-
 /// What a node admits, as in `an integer (at least 1, at most 10)`.
-fn describe(rules: &Rules, id: Id, hops: usize) -> String {
+fn describe(rules: &Rules, id: NodeId, hops: usize) -> String {
     let node = &rules.nodes[id];
     if let Some(choices) = &node.choices {
         let lead = if choices.len() == 1 { "" } else { "one of " };
         return format!("{lead}{}", join(choices.iter().map(preview), ", "));
     }
-    let inner = |id: &Id| describe(rules, *id, hops + 1);
+    let inner = |id: &NodeId| describe(rules, *id, hops + 1);
     let kinds = match (node.unions.first(), &node.types, node.all.first()) {
-        (Some(branches), ..) if hops < 3 => join(branches.iter().map(inner), " or "),
+        (Some(branches), ..) if hops < MAX_DESCRIBED_HOPS => {
+            join(branches.iter().map(inner), " or ")
+        }
         (_, Some(types), _) if types.is_empty() => "nothing".to_owned(),
         (_, Some(types), _) => join(types.iter().map(|kind| noun(*kind).to_owned()), " or "),
-        (.., Some(target)) if hops < 3 => inner(target),
+        (.., Some(target)) if hops < MAX_DESCRIBED_HOPS => inner(target),
         _ => "a value".to_owned(),
     };
     match conditions(rules, node).join(", ") {
@@ -127,50 +162,4 @@ fn noun(kind: Type) -> &'static str {
         Type::Array => "an array",
         Type::Object => "an object",
     }
-}
-
-/// A short form of what came.
-pub(super) fn preview(value: &Value) -> String {
-    let flat = |value: &Value| match value {
-        Value::String(text) => Value::from(clip(text, 60)).to_string(),
-        Value::Array(_) => "[…]".to_owned(),
-        Value::Object(_) => "{…}".to_owned(),
-        _ => clip(&value.to_string(), 60),
-    };
-    match value {
-        Value::Array(items) if items.len() > 4 => format!("an array of {} items", items.len()),
-        Value::Array(items) => format!("[{}]", join(items.iter().map(flat), ", ")),
-        Value::Object(fields) => {
-            let mut fields: Vec<_> = fields.iter().collect();
-            fields.sort_unstable_by_key(|(name, _)| *name);
-            let shown = fields.iter().map(|(name, v)| format!("{:?}: {}", clip(name, 40), flat(v)));
-            clip(&format!("{{{}}}", join(shown, ", ")), 200)
-        }
-        _ => flat(value),
-    }
-}
-
-/// Joins as many parts as are worth reading.
-fn join(parts: impl Iterator<Item = String>, separator: &str) -> String {
-    let mut text = String::new();
-    for part in parts {
-        if !text.is_empty() {
-            text += separator;
-        }
-        if text.len() > 600 {
-            return text + "…";
-        }
-        text += &part;
-    }
-    text
-}
-
-/// Cuts the middle out of a long text: serde's messages end with what was expected.
-pub(super) fn clip(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.to_owned();
-    }
-    let head = &text[..text.floor_char_boundary(bytes / 2)];
-    let tail = &text[text.ceil_char_boundary(text.len() - bytes / 2)..];
-    format!("{head}…{tail}")
 }

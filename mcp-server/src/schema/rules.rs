@@ -1,7 +1,8 @@
 //! The rules of a schema, in the form that `scan` and `mend` enforce.
 //!
-//! The rules admit whatever the schema admits. Where they admit more, [`Rules::partial`] says so,
-//! and the full validator has the last word.
+//! The rules admit every value that the schema admits. They may admit more, since they leave some
+//! keywords out. [`Rules::unenforced`] lists those, and the full validator then checks the value
+//! too.
 
 use std::{
     cmp::Ordering,
@@ -11,7 +12,7 @@ use std::{
 
 use serde_json::{Number, Value};
 
-use super::{digits::is_integer, summary::Summary, validator::Validator};
+use super::{digits::is_integer, error::SchemaFault, summary::ScanSummary, validator::Validator};
 
 /// The formats that JSON Schema defines. Others, such as `uint32`, upset some hosts.
 pub(super) const FORMATS: &[&str] = &[
@@ -38,25 +39,27 @@ pub(super) const FORMATS: &[&str] = &[
 
 /// Where a schema came from.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Origin {
+pub(super) enum SchemaOrigin {
     Derived,
     Written,
 }
 
-/// The place of a [`Node`] in its [`Rules`].
-pub(super) type Id = usize;
+/// The index of a [`Node`] in [`Rules::nodes`].
+pub(super) type NodeId = usize;
 /// The node that admits every value.
-pub(super) const ANY: Id = 0;
-pub(super) const ROOT: Id = 1;
+pub(super) const ANY: NodeId = 0;
+/// The node of the whole schema.
+pub(super) const ROOT: NodeId = 1;
 
+/// A compiled schema.
 #[derive(Debug)]
 pub(super) struct Rules {
-    pub(super) origin: Origin,
+    pub(super) origin: SchemaOrigin,
     pub(super) nodes: Vec<Node>,
-    /// The places of the keywords that the nodes do not enforce.
-    pub(super) partial: Vec<String>,
+    /// The JSON Pointers of the keywords that the nodes do not enforce.
+    pub(super) unenforced: Vec<String>,
     /// What is malformed in the schema, or cannot be compiled without the `validation` feature.
-    pub(super) faults: Vec<String>,
+    pub(super) faults: Vec<SchemaFault>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
@@ -75,34 +78,42 @@ pub(super) enum Type {
 #[derive(Debug, Default)]
 pub(super) struct Node {
     pub(super) types: Option<Vec<Type>>,
+    /// `enum` or `const`.
     pub(super) choices: Option<Vec<Value>>,
     pub(super) bounds: Vec<Bound>,
+    /// `minLength` and `maxLength`.
     pub(super) length: Option<RangeInclusive<u64>>,
-    /// Patterns and formats, each with the words that describe it.
+    /// `pattern` and `format`, each with the words that describe it in an error message.
     pub(super) shapes: Vec<(String, Validator)>,
+    /// `minItems` and `maxItems`.
     pub(super) count: Option<RangeInclusive<u64>>,
     pub(super) unique: bool,
-    pub(super) prefix: Vec<Id>,
-    pub(super) items: Id,
-    pub(super) properties: BTreeMap<String, Id>,
+    /// `prefixItems`: the members of a tuple.
+    pub(super) prefix: Vec<NodeId>,
+    pub(super) items: NodeId,
+    pub(super) properties: BTreeMap<String, NodeId>,
     pub(super) required: Vec<String>,
-    pub(super) keyed: Vec<(Key, Id)>,
-    pub(super) others: Others,
+    /// `patternProperties`.
+    pub(super) keyed: Vec<(KeyPattern, NodeId)>,
+    pub(super) unknown_fields: UnknownFields,
     /// `$ref` and `allOf`.
-    pub(super) all: Vec<Id>,
+    pub(super) all: Vec<NodeId>,
     /// `anyOf` and `oneOf`.
-    pub(super) unions: Vec<Vec<Id>>,
+    pub(super) unions: Vec<Vec<NodeId>>,
     /// Whether a union is an `anyOf`, which is how an untagged enum is derived.
     pub(super) has_any_of: bool,
-    /// Set if the node does nothing but name a reference or one union.
+    /// Whether the node has just one reference or one union, and no other rule.
     pub(super) forwards: bool,
-    pub(super) summary: Summary,
+    pub(super) summary: ScanSummary,
 }
 
+/// A lower or upper limit on a number.
 #[derive(Debug)]
 pub(super) struct Bound {
     pub(super) limit: Number,
+    /// How an error message introduces the limit, such as "at least".
     pub(super) words: &'static str,
+    /// Given how a number compares with the limit, whether the number is admitted.
     pub(super) holds: fn(Ordering) -> bool,
 }
 
@@ -114,24 +125,26 @@ impl Bound {
 
 /// What becomes of the fields that an object's schema does not name.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Others {
+pub(super) enum UnknownFields {
     #[default]
     Allowed,
-    Checked(Id),
+    Checked(NodeId),
     Refused,
-    /// Hidden from the type, where an alias that went unnoticed would get past its field's rules.
+    /// Removed before the type is decoded. Such a field might be an alias that `alias` did not
+    /// recognise, and its value would then reach the type unchecked.
     Dropped,
 }
 
-/// A pattern for the keys of a map. Integer keys need no regex, and so no feature.
+/// A key of `patternProperties`. The two patterns that schemars writes for integer keys are matched
+/// without a regex, so that they work without the `validation` feature.
 #[derive(Debug)]
-pub(super) enum Key {
+pub(super) enum KeyPattern {
     Unsigned,
     Signed,
     Matching(Validator),
 }
 
-impl Key {
+impl KeyPattern {
     fn matches(&self, key: &str) -> bool {
         match self {
             Self::Unsigned => !key.starts_with('-') && is_integer(key),
@@ -145,10 +158,6 @@ impl Node {
     pub(super) fn has_type(&self, wanted: Type) -> bool {
         let covers = |own: &Type| *own == wanted || (*own, wanted) == (Type::Number, Type::Integer);
         self.types.as_ref().is_none_or(|types| types.iter().any(covers))
-    }
-
-    pub(super) fn summarized(self) -> Self {
-        Self { summary: Summary::of(&self), ..self }
     }
 
     fn lists(&self, is_it: impl Fn(&Value) -> bool) -> bool {
@@ -166,14 +175,14 @@ impl Node {
         self.count.as_ref().is_none_or(|count| count.contains(&(items as u64)))
     }
 
-    /// Checks how many items an array has, and that none is repeated which must not be.
+    /// Checks an array's number of items, and `uniqueItems`. Any other kind of value passes.
     pub(super) fn admits_items(&self, value: &Value) -> bool {
         let Value::Array(items) = value else { return true };
         let repeats = self.unique && items.iter().collect::<HashSet<_>>().len() < items.len();
         !repeats && self.admits_count(items.len())
     }
 
-    /// Checks `value` itself, but not what it holds.
+    /// Checks `value` itself, but not its items or fields, nor the node's references and unions.
     pub(super) fn admits(&self, value: &Value) -> bool {
         match value {
             Value::String(text) => self.admits_text(text),
@@ -189,21 +198,22 @@ impl Node {
     }
 
     /// The nodes that apply to a field by its name or by a pattern.
-    pub(super) fn fields(&self, name: &str) -> impl Iterator<Item = Id> {
+    pub(super) fn fields(&self, name: &str) -> impl Iterator<Item = NodeId> {
         let keyed = self.keyed.iter().filter(move |(key, _)| key.matches(name));
         self.properties.get(name).copied().into_iter().chain(keyed.map(|(_, id)| *id))
     }
 
-    /// The only value allowed, if there is just one.
+    /// The only value that the node admits, if there is just one, as for the tag of an enum.
     pub(super) fn tag(&self) -> Option<&Value> {
         self.choices.as_ref().filter(|choices| choices.len() == 1)?.first()
     }
 
-    pub(super) fn item(&self, index: usize) -> Id {
+    pub(super) fn item(&self, index: usize) -> NodeId {
         self.prefix.get(index).copied().unwrap_or(self.items)
     }
 }
 
+/// The type of `value`. Every number counts as an integer, which is the narrower of the two types.
 pub(super) fn type_of(value: &Value) -> Type {
     match value {
         Value::Null => Type::Null,

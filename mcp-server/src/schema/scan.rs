@@ -1,30 +1,76 @@
-//! Checking JSON text against the rules as it streams by, without building a `Value`.
+//! The fast path for arguments: checking JSON text against the rules without building a `Value`.
+//!
+//! Most calls send arguments that fit as they are. Building a `Value` only to find that out would
+//! allocate for every string, array and object. The scan reads the text once instead, and the
+//! caller then decodes that same text straight into the handler's type.
+//!
+//! # How it works
+//!
+//! 1. When a schema is compiled, `summarize` gives each node a summary of what certainly fits it:
+//!    any string, a range of integers, a table of choices, a table of fields.
+//! 2. [`fits`] moves a cursor through the text, together with the node that applies there.
+//! 3. A string, number or boolean that the node's summary covers is accepted without being decoded.
+//!    Any other is decoded on its own and checked against the node's rules.
+//! 4. In an array, each item is scanned against its node, and the items are counted.
+//! 5. In an object, each key is looked up in the summary's table, or else in the node's rules. Each
+//!    required field sets one bit of a `u64`, and at the closing brace all must be set.
+//! 6. At a reference or a union, the scan takes the first alternative that suits the value. For an
+//!    array it goes by the type alone, and for an object by the type and the first key. It never
+//!    goes back to try another.
+//!
+//! # What falls back to the plain path
+//!
+//! `true` means that the text certainly fits. `false` means only that the scan could not tell: the
+//! caller then builds a `Value` with [`parse`], and `mend` decides and words any error. So the scan
+//! never refuses a call. It gives `false` for:
+//!
+//! - text that breaks a rule, is malformed, or nests too deeply for serde_json;
+//! - a value that needs mending, such as `25.0` for an integer, or a field that is to be dropped;
+//! - an array with `uniqueItems`, and an object with more than 64 required fields;
+//! - a field that has to fit more than one node, or whose name serde_json reserves;
+//! - a node that has a reference or a union beside other rules, or more than [`MAX_HOPS`] of those
+//!   in a row;
+//! - a value for which step 6 took the wrong alternative.
+//!
+//! Callers skip the scan if the schema has the full validator or the check of untagged enums, since
+//! both need a `Value`.
+//!
+//! Other modules use only [`fits`] and [`parse`]. The `inline` attributes keep the common cases in
+//! one loop, and the rare ones out of it. docs/performance.md has what the scan gains.
 
+use mcp_protocol::{
+    frame::MAX_DEPTH,
+    scan::{Cursor, Quoted, Stop, Walk},
+};
 use serde::de::Error;
 use serde_json::Value;
 
 use super::{
-    rules::{ANY, Id, Node, ROOT, Rules, Type},
-    summary::{Field, field},
+    rules::{ANY, Node, NodeId, ROOT, Rules, Type},
+    summarize::field_rule,
+    summary::FieldRule,
 };
-use crate::json::{Cursor, Quoted, Stop, Walk};
 
-/// How many references and unions are followed for one value.
+/// How many references and unions in a row are followed for one value.
 const MAX_HOPS: usize = 3;
-/// serde_json decodes no deeper than this.
-const MAX_DEPTH: usize = 127;
+/// The deepest nesting that serde_json decodes: it refuses at [`MAX_DEPTH`] itself.
+const MAX_DECODABLE_DEPTH: usize = MAX_DEPTH - 1;
 
-/// Whether `text` certainly fits as it is. In doubt the answer is no, and `mend` decides.
+/// Whether `text` certainly fits as it is. In doubt the answer is `false`, and `mend` decides.
 pub(super) fn fits(rules: &Rules, text: &str) -> bool {
-    // With `arbitrary_precision`, serde_json takes a map with such a key for a float.
-    Scan { rules, reserved: "$serde_json::" }.all(ROOT, text).is_ok()
+    // With `arbitrary_precision`, serde_json reads an object with such a key as a number, which the
+    // scan would not have checked.
+    Scan { rules, reserved: "$serde_json::" }.whole_text(ROOT, text).is_ok()
 }
 
-/// Parses untrusted JSON. serde_json reads the string under one special key as JSON again, with a
-/// fresh depth limit, so a few of those inside each other could overflow the stack.
+/// Parses untrusted JSON, and refuses the key that serde_json reserves for `RawValue`.
+///
+/// serde_json parses the string under that key as JSON again, with a fresh depth limit. A few of
+/// those inside each other could overflow the stack.
 pub(super) fn parse(rules: &Rules, text: &str) -> serde_json::Result<Value> {
-    // Whatever else stops this scan stops serde_json too, and no later.
-    match (Scan { rules, reserved: "$serde_json::private::RawValue" }).all(ANY, text) {
+    // Against `ANY`, only the reserved key is refused. If the scan stops for bad syntax or depth,
+    // serde_json fails at that place or earlier, so it never reaches a key that the scan missed.
+    match (Scan { rules, reserved: "$serde_json::private::RawValue" }).whole_text(ANY, text) {
         Err(Stop::Refused) => Err(Error::custom("a reserved field name")),
         _ => serde_json::from_str(text),
     }
@@ -32,18 +78,19 @@ pub(super) fn parse(rules: &Rules, text: &str) -> serde_json::Result<Value> {
 
 struct Scan<'a> {
     rules: &'a Rules,
-    /// The start of the keys to stop at.
+    /// A key that starts with this stops the scan.
     reserved: &'static str,
 }
 
 impl<'a> Scan<'a> {
-    fn all(&self, id: Id, text: &str) -> Walk {
-        let mut cursor = Cursor::new(text, MAX_DEPTH);
+    fn whole_text(&self, id: NodeId, text: &str) -> Walk {
+        let mut cursor = Cursor::new(text, MAX_DECODABLE_DEPTH);
         self.value(id, &mut cursor)?;
         cursor.end()
     }
 
-    /// The first alternative that `suits`. A wrong pick only sends the call the slow way.
+    /// The first node that `suits` the value: `node` itself, or one behind its references and
+    /// unions. A wrong pick is harmless, since the scan then fails and `mend` decides.
     #[inline(never)]
     fn pick(&self, node: &'a Node, hops: usize, suits: &dyn Fn(&Node) -> bool) -> Walk<&'a Node> {
         if node.all.is_empty() && node.unions.is_empty() {
@@ -55,9 +102,9 @@ impl<'a> Scan<'a> {
             .ok_or(Stop::Refused)
     }
 
-    /// Most values are settled by their node's summary, and the rest by its rules.
+    /// Scans one value. The node's summary settles most; the rest are checked against its rules.
     #[inline(always)]
-    fn value(&self, id: Id, cursor: &mut Cursor<'_>) -> Walk {
+    fn value(&self, id: NodeId, cursor: &mut Cursor<'_>) -> Walk {
         let node = &self.rules.nodes[id];
         let summary = &node.summary;
         let text = match cursor.peek() {
@@ -68,7 +115,7 @@ impl<'a> Scan<'a> {
                 if quoted.has_lone_surrogate() {
                     return Err(Stop::Malformed);
                 }
-                let is_choice = |text| summary.choices.get(text).is_some();
+                let is_choice = |text: &str| summary.choices.get(text.as_bytes()).is_some();
                 if summary.any_string || quoted.plain().is_some_and(is_choice) {
                     return Ok(());
                 }
@@ -94,6 +141,7 @@ impl<'a> Scan<'a> {
         self.pick(node, 0, &|node| node.admits_text(&text)).map(drop)
     }
 
+    /// Checks the text of a `null`, a boolean or a number.
     #[inline(never)]
     fn scalar(&self, node: &'a Node, text: &str) -> Walk {
         let value = match text {
@@ -101,7 +149,7 @@ impl<'a> Scan<'a> {
             "true" | "false" => Value::Bool(text == "true"),
             _ => Value::Number(text.parse().map_err(|_| Stop::Malformed)?),
         };
-        // `25.0` for an integer has to be respelled.
+        // A float such as `25.0` fits an integer's schema, but serde would refuse it unless mended.
         let is_float = value.is_number() && !value.is_i64() && !value.is_u64() || text == "-0";
         let suits = |node: &Node| (!is_float || node.has_type(Type::Number)) && node.admits(&value);
         self.pick(node, 0, &suits).map(drop)
@@ -125,25 +173,27 @@ impl<'a> Scan<'a> {
         let mut has_more = cursor.enter()?;
         if !node.summary.is_object {
             let first = has_more.then(|| cursor.clone().key().ok()?.text()).flatten();
-            let takes = |node: &Node| first.as_ref().is_none_or(|name| field(node, name).is_some());
+            let takes =
+                |node: &Node| first.as_ref().is_none_or(|name| field_rule(node, name).is_some());
             node = self.pick(node, 0, &|node| node.summary.is_object && takes(node))?;
         }
         while has_more {
             let key = cursor.key()?;
-            let (id, bit) = match key.plain().and_then(|name| node.summary.fields.get(name)) {
-                Some(field) => *field,
+            let rule = match key.plain().and_then(|name| node.summary.fields.get(name.as_bytes())) {
+                Some(rule) => *rule,
                 None => self.other_field(node, key)?,
             };
-            self.value(id, &mut cursor)?;
-            (has_more, seen) = (cursor.has_more(b'}')?, seen | bit);
+            self.value(rule.node, &mut cursor)?;
+            (has_more, seen) = (cursor.has_more(b'}')?, seen | rule.required_bit);
         }
         *outer = cursor;
         if seen.count_ones() as usize == node.required.len() { Ok(()) } else { Err(Stop::Refused) }
     }
 
+    /// Finds the rule for a key that the summary's table lacks, or that is written with escapes.
     #[inline(never)]
-    fn other_field(&self, node: &Node, key: Quoted<'_>) -> Walk<Field> {
+    fn other_field(&self, node: &Node, key: Quoted<'_>) -> Walk<FieldRule> {
         let name = key.text().ok_or(Stop::Malformed)?;
-        field(node, &name).filter(|_| !name.starts_with(self.reserved)).ok_or(Stop::Refused)
+        field_rule(node, &name).filter(|_| !name.starts_with(self.reserved)).ok_or(Stop::Refused)
     }
 }

@@ -1,101 +1,59 @@
-//! What a node's rules come to for common values, worked out once so that `scan` only looks it up.
+//! The lookup tables by which `scan` accepts common values without going through a node's rules.
+//! `summarize` fills them in.
 
-use std::{cmp::Ordering, ops::RangeInclusive};
+use std::ops::RangeInclusive;
 
-use super::rules::{ANY, Bound, Id, Node, Others, Type};
-
-/// It says only what certainly fits. Of a node with alternatives it says nothing.
+/// The values that certainly fit a node. A value that is not covered here may fit too. For a node
+/// with references or unions, nothing is covered.
 #[derive(Debug)]
-pub(super) struct Summary {
+pub(super) struct ScanSummary {
     pub(super) any_string: bool,
     pub(super) any_boolean: bool,
     pub(super) any_number: bool,
     pub(super) integers: RangeInclusive<i64>,
-    pub(super) choices: Table<()>,
-    /// An object fits if its fields do, and the required ones are there.
+    /// The strings that fit because the node lists them.
+    pub(super) choices: NameTable<()>,
+    /// Whether an object fits as soon as its fields do and the required ones are present.
     pub(super) is_object: bool,
-    pub(super) fields: Table<Field>,
+    pub(super) fields: NameTable<FieldRule>,
 }
 
-/// The node that a field has to fit, and its bit among the required ones.
-pub(super) type Field = (Id, u64);
+/// What an object's schema asks of one field.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct FieldRule {
+    /// The id of the node that the field's value has to fit.
+    pub(super) node: usize,
+    /// `1 << n` if this is the object's `n`th required field, and 0 if it is optional.
+    pub(super) required_bit: u64,
+}
 
-impl Default for Summary {
+impl Default for ScanSummary {
     fn default() -> Self {
         Self {
             any_string: false,
             any_boolean: false,
             any_number: false,
             integers: RangeInclusive::new(1, 0),
-            choices: Table::new([]),
+            choices: NameTable::new([]),
             is_object: false,
-            fields: Table::new([]),
+            fields: NameTable::new([]),
         }
     }
 }
 
-impl Summary {
-    pub(super) fn of(node: &Node) -> Self {
-        if !node.all.is_empty() || !node.unions.is_empty() {
-            return Self::default();
-        }
-        let any = |kind| node.has_type(kind) && node.choices.is_none();
-        let choices = node.choices.iter().flatten().filter_map(|choice| choice.as_str());
-        // Without a length or a shape, each choice is admitted if any string is.
-        let is_plain = node.length.is_none() && node.shapes.is_empty();
-        let choices = choices.filter(|_| is_plain && node.has_type(Type::String));
-        // `scan` must get to see a reserved name.
-        let names = node.properties.keys().filter(|name| !name.starts_with('$'));
-        let integers = any(Type::Integer).then(|| integers(&node.bounds)).flatten();
-        Self {
-            any_string: any(Type::String) && is_plain,
-            any_boolean: any(Type::Boolean),
-            any_number: any(Type::Number) && node.bounds.is_empty(),
-            integers: integers.unwrap_or(Self::default().integers),
-            choices: Table::new(choices.map(|text| (text, ()))),
-            is_object: any(Type::Object) && node.required.len() <= u64::BITS as usize,
-            fields: Table::new(names.filter_map(|name| Some((&**name, field(node, name)?)))),
-        }
-    }
-}
-
-fn integers(bounds: &[Bound]) -> Option<RangeInclusive<i64>> {
-    let (mut least, mut most) = (i64::MIN, i64::MAX);
-    for bound in bounds {
-        // A limit with a fraction lies between two integers, and one of them is the answer.
-        let near = bound.limit.as_i64().or(bound.limit.as_f64().map(|limit| limit as i64))?;
-        let near = [near.saturating_sub(1), near, near.saturating_add(1)].into_iter();
-        let mut admitted = near.filter(|integer| bound.admits(&(*integer).into()));
-        if (bound.holds)(Ordering::Greater) {
-            least = least.max(admitted.next()?);
-        } else {
-            most = most.min(admitted.next_back()?);
-        }
-    }
-    Some(least..=most)
-}
-
-/// `None` unless the field has to fit just one node.
-pub(super) fn field(node: &Node, name: &str) -> Option<Field> {
-    let mut ids = node.fields(name);
-    let id = match (ids.next(), ids.next(), node.others) {
-        (Some(id), None, _) | (None, _, Others::Checked(id)) => id,
-        (None, _, Others::Allowed) => ANY,
-        _ => return None,
-    };
-    let position = node.required.iter().take(64).position(|required| required == name);
-    Some((id, position.map_or(0, |index| 1 << index)))
-}
-
-/// Names in slots that a cheap hash picks. A name whose slots are taken is left out, and so goes
-/// the slow way, which bounds a look-up whatever the names are.
+/// A small hash table from names to `T`.
+///
+/// The hash is cheap, so names can collide. A name is left out if all of its slots are taken, and
+/// `scan` then checks it against the rules. So a lookup takes at most [`Self::PROBES`] comparisons,
+/// whatever the names are.
 #[derive(Debug)]
-pub(super) struct Table<T>(Vec<Option<(Box<[u8]>, T)>>);
+pub(super) struct NameTable<T>(Vec<Option<(Box<[u8]>, T)>>);
 
-impl<T> Table<T> {
+impl<T> NameTable<T> {
+    /// How many slots in a row may hold a name.
     const PROBES: usize = 4;
 
-    fn new<'a>(entries: impl IntoIterator<Item = (&'a str, T)>) -> Self {
+    pub(super) fn new<'a>(entries: impl IntoIterator<Item = (&'a str, T)>) -> Self {
         let entries: Vec<_> = entries.into_iter().collect();
         let size = if entries.is_empty() { 0 } else { (entries.len() * 4).next_power_of_two() };
         let mut table = Self(std::iter::repeat_with(|| None).take(size).collect());

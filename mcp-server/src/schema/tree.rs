@@ -1,6 +1,4 @@
-//! Finding one's way around a schema document.
-
-use std::fmt::Display;
+//! Walking a schema document, and the JSON Pointers that name places in it.
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -33,6 +31,20 @@ pub(super) const TABLES: &[&str] = &[
     "dependentSchemas",
     "patternProperties",
     "properties",
+];
+
+/// Keywords that describe a value without constraining it.
+pub(super) const ANNOTATIONS: &[&str] = &[
+    "$comment",
+    "default",
+    "deprecated",
+    "description",
+    "example",
+    "examples",
+    "nullable",
+    "readOnly",
+    "title",
+    "writeOnly",
 ];
 
 /// The schemas directly inside `schema`, sorted by their pointers from it. Data that only looks
@@ -70,13 +82,13 @@ pub(super) fn descendants(schema: &Value) -> Vec<(String, &Value)> {
     found
 }
 
-/// Visits the same schemas as [`children`] gives, in an order that no feature of serde_json
-/// changes.
+/// Visits the same schemas as [`children`] gives. Keys are visited in sorted order, so that
+/// serde_json's `preserve_order` feature does not change the result.
 pub(super) fn for_each_child(schema: &mut Value, mut visit: impl FnMut(&mut Value)) {
     for_each_child_under(schema, |_, child| visit(child));
 }
 
-/// The same, with the keyword that each one is under.
+/// Like [`for_each_child`], but also passes the keyword that each child is under.
 pub(super) fn for_each_child_under(schema: &mut Value, mut visit: impl FnMut(&str, &mut Value)) {
     fn sorted(value: &mut Value) -> Vec<(&String, &mut Value)> {
         let mut members: Vec<_> = value.as_object_mut().into_iter().flatten().collect();
@@ -111,11 +123,12 @@ pub(super) fn reference_to(pointer: &str) -> String {
     format!("#{}", pointer.replace('%', "%25"))
 }
 
-/// One step of a JSON Pointer.
+/// Escapes a name for use as one step of a JSON Pointer.
 pub(super) fn escape(name: &str) -> String {
     name.replace('~', "~0").replace('/', "~1")
 }
 
+/// Removes a keyword from a schema, and returns its value.
 pub(super) fn take(schema: &mut Value, keyword: &str) -> Option<Value> {
     schema.as_object_mut()?.remove(keyword)
 }
@@ -130,9 +143,4 @@ pub(super) fn is_open_struct(schema: &Value) -> bool {
     schema["type"] == "object"
         && schema["properties"].is_object()
         && ["additionalProperties", "allOf", "$ref"].iter().all(|key| schema.get(key).is_none())
-}
-
-/// A fault of a schema, with its place.
-pub(super) fn fault(pointer: &str, problem: impl Display) -> String {
-    format!("at {}: {problem}", if pointer.is_empty() { "/" } else { pointer })
 }

@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use super::tree::fault;
-
-pub(super) const NEEDS_FEATURE: &str =
-    "enforcing this needs the `validation` feature; turn it on, or remove the rule";
+use super::error::SchemaFault;
 
 /// Formats that are sent and never enforced. Checking them takes Unicode's tables for domain names,
 /// which every server would then carry.
@@ -15,12 +12,33 @@ pub(super) const ANNOTATION_FORMATS: [&str; 2] = ["idn-email", "idn-hostname"];
 #[derive(Debug)]
 pub(super) struct Validator(jsonschema::Validator);
 
+impl Validator {
+    /// Compiles a whole schema, whose `faults` so far are those that compiling its rules found.
+    ///
+    /// The validator stops at the first fault, which is usually among those already. So its fault
+    /// is added only if it has a new place. A fault at the root says least, and is added only if
+    /// there is no other.
+    pub(super) fn of_whole_schema(schema: &Value, faults: &mut Vec<SchemaFault>) -> Option<Self> {
+        let fault = match Self::new(schema, None) {
+            Ok(validator) => return Some(validator),
+            Err(fault) => fault,
+        };
+        let is_at_root = fault.pointer() == Some("");
+        if !faults.iter().any(|known| is_at_root || known.pointer() == fault.pointer()) {
+            faults.push(fault);
+        }
+        None
+    }
+}
+
 #[cfg(feature = "validation")]
 impl Validator {
-    /// Compiles `schema`. A fault is placed `at` a pointer, or else where it is in `schema`.
-    pub(super) fn new(schema: &Value, at: Option<&str>) -> Result<Self, String> {
+    /// Compiles `schema`. A fault is reported at the pointer `at` if that is given, and otherwise
+    /// at its own place in `schema`.
+    pub(super) fn new(schema: &Value, at: Option<&str>) -> Result<Self, SchemaFault> {
         use super::pattern::{for_linear_engine, for_validator};
-        // Another crate in the build may turn on the validator's own checks of these formats.
+        // Make these formats accept anything, because another crate in the build may turn on the
+        // validator's own checks of them.
         let options = ANNOTATION_FORMATS.into_iter().fold(
             jsonschema::options().offline().should_validate_formats(true),
             |options, format| options.with_format(format, |_| true),
@@ -35,14 +53,15 @@ impl Validator {
             let mut linear = respelt.clone();
             respell_patterns(&mut linear, &mut |spelling| for_linear_engine(spelling));
             let options = options.clone().with_pattern_options(jsonschema::PatternOptions::regex());
-            // It fails if a pattern has a lookaround of its own, or a backreference.
+            // The linear engine cannot compile a lookaround or a backreference. A schema that has
+            // one falls back to the backtracking engine, below.
             if let Ok(validator) = options.build(&linear) {
                 return Ok(Self(validator));
             }
         }
         options.build(&respelt).map(Self).map_err(|error| {
-            let problem = super::report::clip(&error.to_string(), 300);
-            fault(at.unwrap_or(error.instance_path().as_str()), problem)
+            let problem = super::wording::clip(&error.to_string(), 300);
+            SchemaFault::invalid(at.unwrap_or(error.instance_path().as_str()), problem)
         })
     }
 
@@ -52,7 +71,7 @@ impl Validator {
 
     /// Reports the first fault only: finding all would take memory for each bad item of a list.
     pub(super) fn check(&self, value: &Value) -> Result<(), String> {
-        use super::report::{line, preview};
+        use super::wording::{line, preview};
         self.0.validate(value).map_err(|error| {
             let mut path = String::new();
             for step in error.instance_path() {
@@ -66,10 +85,11 @@ impl Validator {
     }
 }
 
-/// Replaces each pattern, under unknown keywords too, since a reference may lead there.
+/// Replaces each pattern with what `spell` gives for it. It looks under unknown keywords too, since
+/// a reference may lead there.
 #[cfg(feature = "validation")]
 fn respell_patterns(schema: &mut Value, spell: &mut dyn FnMut(&str) -> String) {
-    use super::{references::merge, tree::TABLES};
+    use super::{merge::respell_pattern_keys, tree::TABLES};
     if let Value::Array(schemas) = schema {
         return schemas.iter_mut().for_each(|schema| respell_patterns(schema, spell));
     }
@@ -78,13 +98,8 @@ fn respell_patterns(schema: &mut Value, spell: &mut dyn FnMut(&str) -> String) {
             ("const" | "enum" | "default" | "examples", _) => {}
             ("pattern", Value::String(pattern)) => *pattern = spell(pattern),
             ("patternProperties", Value::Object(keyed)) => {
-                for (pattern, mut rule) in std::mem::take(keyed) {
-                    respell_patterns(&mut rule, spell);
-                    match keyed.entry(spell(&pattern)) {
-                        serde_json::map::Entry::Vacant(free) => drop(free.insert(rule)),
-                        serde_json::map::Entry::Occupied(same) => merge(same.into_mut(), rule),
-                    }
-                }
+                keyed.values_mut().for_each(|schema| respell_patterns(schema, spell));
+                respell_pattern_keys(keyed, |pattern| Some(spell(pattern)));
             }
             (keyword, Value::Object(named)) if TABLES.contains(&keyword) => {
                 named.values_mut().for_each(|schema| respell_patterns(schema, spell));
@@ -100,8 +115,8 @@ pub(super) enum Validator {}
 
 #[cfg(not(feature = "validation"))]
 impl Validator {
-    pub(super) fn new(_: &Value, at: Option<&str>) -> Result<Self, String> {
-        Err(fault(at.unwrap_or_default(), NEEDS_FEATURE))
+    pub(super) fn new(_: &Value, at: Option<&str>) -> Result<Self, SchemaFault> {
+        Err(SchemaFault::NeedsValidation { at: at.unwrap_or_default().to_owned() })
     }
 
     pub(super) fn accepts(&self, _: &Value) -> bool {

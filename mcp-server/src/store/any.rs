@@ -10,7 +10,8 @@ use std::{
 use futures_util::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Hints, Key, MemoryStore, Record, Store, StoreError};
+use super::{Hints, Key, Record, Store, StoreError};
+use crate::base::runtime;
 
 /// After this, a store that hangs counts as one that is down.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -20,42 +21,30 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct AnyStore {
     store: Arc<dyn Erased>,
-    /// Its operations never wait, so they run in their caller's task.
-    is_immediate: bool,
 }
 
 impl AnyStore {
     /// Wraps a store, unless it is an `AnyStore` already.
     pub fn new(store: impl Store) -> Self {
         let wrapped = (&store as &dyn Any).downcast_ref::<Self>().cloned();
-        wrapped.unwrap_or_else(|| Self { store: Arc::new(store), is_immediate: false })
+        wrapped.unwrap_or_else(|| Self { store: Arc::new(store) })
     }
+}
 
-    /// A store in memory whose operations finish at their first poll, so that none of them can be
-    /// cancelled half-way.
-    pub(crate) fn immediate() -> Self {
-        Self { store: Arc::new(MemoryStore::new()), is_immediate: true }
-    }
-
-    /// A caller that stops polling must not keep a connection, or its place in a queue, from
-    /// others.
-    async fn on_its_own<T: Send + 'static>(
-        &self,
-        operation: impl Future<Output = Result<T, StoreError>> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        if self.is_immediate {
-            return operation.await;
-        }
-        let task = AbortOnDropHandle::new(tokio::spawn(tokio::time::timeout(TIMEOUT, operation)));
-        let outcome = task.await.map_err(StoreError::new)?;
-        outcome.map_err(|_| StoreError::new(format!("no answer came in {TIMEOUT:?}")))?
-    }
+/// Runs an operation in a task of its own, within the time limit. Otherwise a handler that stopped
+/// polling an operation would keep its database connection, or its place in a queue, from others.
+async fn in_own_task<T: Send + 'static>(
+    operation: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+) -> Result<T, StoreError> {
+    let task = AbortOnDropHandle::new(runtime::spawn(runtime::timeout(TIMEOUT, operation)));
+    let outcome = task.await.map_err(StoreError::new)?;
+    outcome.map_err(|_| StoreError::new(format!("no answer came in {TIMEOUT:?}")))?
 }
 
 impl Store for AnyStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>, StoreError> {
         let (store, key) = (self.store.clone(), key.clone());
-        self.on_its_own(async move { store.get(&key).await }).await
+        in_own_task(async move { store.get(&key).await }).await
     }
 
     async fn compare_and_set(
@@ -66,17 +55,16 @@ impl Store for AnyStore {
         life: Duration,
     ) -> Result<Option<u64>, StoreError> {
         let (store, key) = (self.store.clone(), key.clone());
-        self.on_its_own(async move { store.compare_and_set(&key, expected, value, life).await })
-            .await
+        in_own_task(async move { store.compare_and_set(&key, expected, value, life).await }).await
     }
 
     async fn now(&self) -> Result<SystemTime, StoreError> {
         let store = self.store.clone();
-        self.on_its_own(async move { store.now().await }).await
+        in_own_task(async move { store.now().await }).await
     }
 
     async fn hint(&self, key: &Key) {
-        _ = tokio::time::timeout(TIMEOUT, self.store.hint(key)).await;
+        _ = runtime::timeout(TIMEOUT, self.store.hint(key)).await;
     }
 
     fn hints(&self) -> &Hints {

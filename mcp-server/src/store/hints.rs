@@ -17,16 +17,16 @@ impl Hints {
         }
     }
 
-    pub(crate) fn watch<'a>(&'a self, key: &'a str) -> Watch<'a> {
+    pub(crate) fn watch(&self, key: &str) -> Watch<'_> {
         let receiver = self.0.lock().entry(key.to_owned()).or_default().subscribe();
-        Watch { hints: self, key, receiver: Some(receiver) }
+        Watch { hints: self, key: key.to_owned(), receiver: Some(receiver) }
     }
 }
 
 /// Receives the hints for one key, from its creation on.
 pub(crate) struct Watch<'a> {
     hints: &'a Hints,
-    key: &'a str,
+    key: String,
     receiver: Option<watch::Receiver<()>>,
 }
 
@@ -44,8 +44,8 @@ impl Drop for Watch<'_> {
     fn drop(&mut self) {
         let mut waiters = self.hints.0.lock();
         self.receiver = None;
-        if waiters.get(self.key).is_some_and(watch::Sender::is_closed) {
-            waiters.remove(self.key);
+        if waiters.get(&self.key).is_some_and(watch::Sender::is_closed) {
+            waiters.remove(&self.key);
         }
     }
 }

@@ -8,9 +8,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use super::{Hints, Key, Record, Store, StoreError};
+use crate::base::runtime::{self, Instant};
 
 const GROUP_BYTES: usize = 32 * 1024 * 1024;
 const TOTAL_BYTES: usize = 256 * 1024 * 1024;
@@ -44,7 +44,7 @@ impl MemoryStore {
     /// An empty store.
     pub fn new() -> Self {
         let (table, hints) = Default::default();
-        let (began, began_at) = (Instant::now(), SystemTime::now());
+        let (began, began_at) = (Instant::now(), runtime::wall_clock());
         Self(Arc::new(Inner { began, began_at, table, hints }), GROUP_BYTES)
     }
 
@@ -96,7 +96,8 @@ impl Store for MemoryStore {
         let freed = current.map_or(0, |record| cost(key, &record.value));
         let growth = cost(key, &value).saturating_sub(freed);
         let in_group = table.group_bytes.get(key.group()).copied().unwrap_or(0);
-        // A record that exists has more room, so that a call which has begun can end.
+        // An existing record may grow up to twice the limits, so that a call which has begun can
+        // record how it ended.
         let room = if current.is_some() { 2 } else { 1 };
         let is_past = |used: usize, limit: usize| used + growth > limit.saturating_mul(room);
         if growth > 0 && (is_past(in_group, self.1) || is_past(table.total_bytes, TOTAL_BYTES)) {

@@ -12,11 +12,11 @@ mod hints;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod records;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod typed;
 
 use std::{
     error::Error,
@@ -24,14 +24,17 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use crate::base::ToolError;
+
 pub use any::AnyStore;
 pub use hints::Hints;
+pub(crate) use hints::Watch;
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
-pub(crate) use records::{POLL, Records};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
+pub(crate) use typed::{POLL, Records};
 
 /// Versioned records that expire. Servers that share one act as replicas of each other.
 ///
@@ -134,6 +137,13 @@ impl StoreError {
     /// Whether it is for lack of room.
     pub fn is_full(&self) -> bool {
         self.is_full
+    }
+
+    /// Logs the cause, and gives the error that tells a client to try again.
+    pub(crate) fn into_refusal(self) -> ToolError {
+        tracing::error!(error = %self, "a request needs the store");
+        let state = if self.is_full { "is full" } else { "cannot be reached" };
+        ToolError::busy(format!("The server's store {state}; send the same request again later"))
     }
 }
 

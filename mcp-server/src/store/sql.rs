@@ -3,11 +3,13 @@
 use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Key, StoreError};
-use crate::token;
+use crate::base::{
+    runtime::{self, Instant},
+    token,
+};
 
 /// The version of the tables, kept in `keel_format`.
 pub(super) const FORMAT: i32 = 1;
@@ -29,7 +31,7 @@ pub(super) fn check_format(found: i32) -> Result<(), StoreError> {
     )))
 }
 
-/// Random, since no counter would outlive the row.
+/// Versions are random. A counter would restart when the row expires, and repeat an old version.
 pub(super) fn new_version() -> i64 {
     i64::from_be_bytes(token::random())
 }
@@ -44,14 +46,14 @@ pub(super) fn sweeper<Sweep>(sweep: impl Fn() -> Sweep + Send + 'static) -> Abor
 where
     Sweep: Future<Output = Result<usize, StoreError>> + Send,
 {
-    AbortOnDropHandle::new(tokio::spawn(async move {
+    AbortOnDropHandle::new(runtime::spawn(async move {
         loop {
             match sweep().await {
                 Ok(rows) if rows as i64 == SWEPT_ROWS => continue,
                 Ok(_) => {}
                 Err(error) => tracing::warn!(%error, "expired records were not removed"),
             }
-            tokio::time::sleep(SWEEP_PERIOD).await;
+            runtime::sleep(SWEEP_PERIOD).await;
         }
     }))
 }

@@ -8,13 +8,14 @@ use std::{
 };
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
-use tokio::{sync::Mutex, task::spawn_blocking};
+use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Hints, Key, Record, Store, StoreError,
     sql::{self, Quota},
 };
+use crate::base::runtime;
 
 /// How long a write waits for another process.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(4);
@@ -54,7 +55,7 @@ impl SqliteStore {
     /// If the file cannot be used, or a newer version of Keel made its tables.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = PathBuf::from(path.as_ref());
-        let opening = spawn_blocking(move || {
+        let opening = runtime::spawn_blocking(move || {
             connect(&path)
                 .map_err(|it| StoreError::new(format!("{}: {}", path.display(), it.cause)))
         });
@@ -136,7 +137,7 @@ impl Store for SqliteStore {
     }
 
     async fn now(&self) -> Result<SystemTime, StoreError> {
-        Ok(SystemTime::now())
+        Ok(runtime::wall_clock())
     }
 
     async fn hint(&self, key: &Key) {
@@ -161,14 +162,15 @@ impl Database {
         statement: impl FnOnce(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let connection = self.0.lock_owned().await;
-        let now = || sql::millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let outcome = spawn_blocking(move || statement(&connection, now())).await;
+        let now = || sql::millis(runtime::unix_time());
+        let outcome = runtime::spawn_blocking(move || statement(&connection, now())).await;
         outcome.map_err(StoreError::new)?.map_err(StoreError::new)
     }
 }
 
 fn connect(path: &Path) -> Result<Connection, StoreError> {
-    // Closing a file drops all of this process's locks on it, so one that exists is not opened.
+    // Creates the file with private permissions, but only if it is missing. Opening and closing an
+    // existing one would drop this process's SQLite locks on it.
     #[cfg(unix)]
     {
         use std::os::unix::fs::OpenOptionsExt;
@@ -178,8 +180,8 @@ fn connect(path: &Path) -> Result<Connection, StoreError> {
     sql::check_format(set_up(&mut connection).map_err(StoreError::new)?)?;
     // A claim must survive a loss of power.
     connection.pragma_update(None, "synchronous", "full").map_err(StoreError::new)?;
-    // This switch does not wait for a process that starts at the same moment. The mode is kept in
-    // the file, so that process or the next start will set it.
+    // Switching to write-ahead logging fails as busy if another process is starting. That is
+    // harmless: the mode is kept in the file, and that process or the next start sets it.
     match connection.pragma_update(None, "journal_mode", "wal") {
         Err(error) if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) => {
             Err(StoreError::new(error))

@@ -267,7 +267,7 @@ impl<T> TestCall<T> {
     fn take_task(&mut self, task: Task) -> Option<Event> {
         let questions = task.input_requests.iter().flatten();
         self.questions.extend(questions.map(|(key, question)| (key.clone(), json!(question))));
-        // A handle has no outcome, even if its task has ended.
+        // The reply that creates a task has no result or error, even if the task has ended.
         if let Some(outcome) = task.result.clone().map(Ok).or(task.error.clone().map(Err)) {
             self.stage = Stage::Done(outcome);
         } else if task.status == TaskStatus::Cancelled {
@@ -281,7 +281,7 @@ impl<T> TestCall<T> {
 
     async fn answer_shown(&mut self) {
         let Some((key, id)) = self.shown.take() else { return };
-        // A task numbers a key that it has used before.
+        // A task adds `#` and a number to a key that it asks again. The script has the plain key.
         let base =
             key.rsplit_once('#').filter(|_| self.task.is_some() && !self.script.contains_key(&key));
         let script = self.script.entry(base.map_or(&*key, |(base, _)| base).into()).or_default();

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 
 use super::{TestCall, all_capabilities, call::decode};
 use crate::{
-    Drain, Exchange, Inbound, Principal, ReplyStream, Server, Session, TransportContext, json,
+    Drain, Exchange, Inbound, Principal, ReplyStream, Server, Session, TransportContext, base::json,
 };
 
 /// A client of one revision. By default it speaks the newest, and can be asked anything.
@@ -61,7 +61,10 @@ impl TestClient {
     /// Also declares the Tasks extension. [`tool`](Self::tool) then follows a task to its end.
     #[must_use]
     pub fn with_tasks(mut self) -> Self {
-        self.capabilities.extensions.get_or_insert_default().extend(crate::task::extension());
+        self.capabilities
+            .extensions
+            .get_or_insert_default()
+            .insert(mcp_protocol::TASKS_EXTENSION.into(), json!({}));
         self
     }
 
@@ -181,7 +184,9 @@ impl TestClient {
 
     async fn inbound(&self) -> Inbound<'static> {
         let mut inbound = Inbound::new().transport(self.transport.clone());
-        inbound.drain.clone_from(&self.drain);
+        if let Some(drain) = &self.drain {
+            inbound = inbound.drain(drain);
+        }
         if !self.revision.has_handshake() {
             return inbound;
         }

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::all_capabilities;
 use crate::{
-    Ctx, Inbound, Principal, Prompt, Resource, ResourceTemplate, Server, ServerBuilder, Tool,
-    ToolError, TransportContext,
-    call::journal::Attempt,
-    definition::not_found,
-    exchange::request::{self, Asked},
-    json,
+    base::{Principal, ToolError, TransportContext, json},
+    core::{
+        Call, CallSetup, Ctx, Prompt, Resource, ResourceTemplate, Server, ServerBuilder, Tool,
+        not_found,
+    },
+    replay::Attempt,
 };
 
 /// Builds a [`Ctx`] for one attempt of a handler. Cancel it with `ctx.cancellation().cancel()`.
@@ -84,9 +84,9 @@ impl TestCtx {
     pub fn build(self) -> Ctx {
         let server = self.server.build().expect("a server with no definitions has no fault");
         let meta = json::encode(&RequestMeta::new(Revision::LATEST, &all_capabilities()));
-        let asked = Asked { meta: meta.into(), ..Asked::default() };
-        let inbound = Inbound::new().transport(self.transport);
-        let call = request::call(&server, &inbound, 1.into(), Revision::LATEST, asked);
+        let setup =
+            CallSetup { transport: self.transport, meta: meta.into(), ..CallSetup::default() };
+        let call = Call::new(&server, 1.into(), Revision::LATEST, setup);
         Ctx::new(call, None, Some(Attempt::scripted(self.answers)), None)
     }
 }

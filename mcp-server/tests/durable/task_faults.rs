@@ -136,3 +136,20 @@ async fn nothing_of_the_callers_credentials_is_stored() {
     let written = String::from_utf8(a.link.state.lock().unwrap().written.clone()).unwrap();
     assert!(written.contains("charge") && !written.contains("hush"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn progress_that_met_an_outage_is_written_after_it() {
+    let handler = |ctx: Ctx| async move {
+        sleep(2 * SECOND).await;
+        ctx.progress(1.0, 2.0);
+        sleep(60 * SECOND).await;
+    };
+    let [a, b] = World::default().pair(&Tool::new("t", handler).task(TaskOptions::new()));
+    let task = a.start().await;
+    a.cut(true);
+    sleep(4 * SECOND).await;
+    assert_eq!(b.get(&task).await.get("statusMessage"), None);
+    a.cut(false);
+    sleep(2 * SECOND).await;
+    assert_eq!(b.get(&task).await["statusMessage"], "1 of 2");
+}

@@ -16,5 +16,6 @@ mod questions;
 mod replay;
 mod sealed;
 mod skills;
+mod spans;
 mod subscriptions;
 mod support;

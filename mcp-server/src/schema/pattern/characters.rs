@@ -2,46 +2,52 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Objection, Reader, Spelling, Syntax, unicode};
+use super::{
+    cursor::{PatternCursor, PatternObjection, Spelling, Syntax},
+    unicode,
+};
 
-/// The only characters that `u` mode lets a backslash stand before, beside `-` in a class.
+/// The only punctuation that `u` mode allows after a backslash, apart from `-` in a class.
 const ESCAPABLE: &str = r"^$\.*+?()[]{}|/";
-/// JavaScript's strings can hold these. Rust's cannot, and its engine refuses to name them.
+/// The UTF-16 surrogates. JavaScript's strings can hold them. Rust's cannot, and its engine refuses
+/// a pattern that names one.
 const SURROGATES: RangeInclusive<u32> = 0xD800..=0xDFFF;
 
-const BAD_NUMBER: Objection = "an escape has a malformed number";
+const BAD_NUMBER: PatternObjection = "an escape has a malformed number";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ClassContext {
     InClass,
     Outside,
 }
 
-enum Item {
+enum CharacterItem {
     /// A code point, and its spelling for clients.
     Single(u32, String),
-    /// Such as `\d`, spelt to stand in a class or outside one.
+    /// A set of characters such as `\d`, spelt so that it is valid where it was read.
     Set(String),
 }
 
-impl Reader<'_> {
-    pub(super) fn one_character(&mut self) -> Result<Spelling, Objection> {
+impl PatternCursor<'_> {
+    pub(super) fn one_character(&mut self) -> Result<Spelling, PatternObjection> {
         if self.eat(".") {
             return Ok(Spelling::same("."));
         }
         if self.eat("[") {
             return self.class();
         }
-        Ok(match self.item(Place::Outside)? {
-            Item::Set(set) => Spelling::same(&set),
-            Item::Single(code, written) => match char::from_u32(code) {
-                Some(character) => Spelling::new(written, literal(character, Place::Outside)),
+        Ok(match self.item(ClassContext::Outside)? {
+            CharacterItem::Set(set) => Spelling::same(&set),
+            CharacterItem::Single(code, written) => match char::from_u32(code) {
+                Some(character) => {
+                    Spelling::new(written, literal(character, ClassContext::Outside))
+                }
                 None => Spelling::new(written, class(false, "")),
             },
         })
     }
 
-    fn class(&mut self) -> Result<Spelling, Objection> {
+    fn class(&mut self) -> Result<Spelling, PatternObjection> {
         let is_negated = self.eat("^");
         let (mut members, mut has_opening_bracket, mut has_difference) =
             (Spelling::default(), false, false);
@@ -66,64 +72,64 @@ impl Reader<'_> {
     }
 
     /// One item of a class, or a range.
-    fn member(&mut self) -> Result<Spelling, Objection> {
+    fn member(&mut self) -> Result<Spelling, PatternObjection> {
         let alone = |item| match item {
-            Item::Set(set) => Spelling::same(&set),
-            Item::Single(code, written) => Spelling::new(written, range(code, code)),
+            CharacterItem::Set(set) => Spelling::same(&set),
+            CharacterItem::Single(code, written) => Spelling::new(written, range(code, code)),
         };
-        let first = self.item(Place::InClass)?;
+        let first = self.item(ClassContext::InClass)?;
         if self.rest.starts_with("-]") || !self.eat("-") {
             return Ok(alone(first));
         }
-        match (first, self.item(Place::InClass)?) {
-            (Item::Single(low, _), Item::Single(high, _)) if low > high => {
+        match (first, self.item(ClassContext::InClass)?) {
+            (CharacterItem::Single(low, _), CharacterItem::Single(high, _)) if low > high => {
                 Err("a range is out of order")
             }
-            (Item::Single(low, from), Item::Single(high, to)) => {
+            (CharacterItem::Single(low, from), CharacterItem::Single(high, to)) => {
                 Ok(Spelling::new(format!("{from}-{to}"), range(low, high)))
             }
             // Most engines read the hyphen in `[\w-.]` as itself.
             (first, second) => {
                 self.tolerate(r"a `-` beside a class such as `\w` needs a backslash")?;
                 let mut members = alone(first);
-                members.push(&alone(single('-', Place::InClass)));
+                members.push(&alone(single('-', ClassContext::InClass)));
                 members.push(&alone(second));
                 Ok(members)
             }
         }
     }
 
-    fn item(&mut self, place: Place) -> Result<Item, Objection> {
-        if place == Place::InClass
+    fn item(&mut self, context: ClassContext) -> Result<CharacterItem, PatternObjection> {
+        if context == ClassContext::InClass
             && self.syntax == Syntax::Lenient
             && let Some((members, rest)) = unicode::posix_class(self.rest)
         {
             self.rest = rest;
-            return Ok(Item::Set(members.to_owned()));
+            return Ok(CharacterItem::Set(members.to_owned()));
         }
-        match (self.next().ok_or("a class is not closed")?, place) {
-            ('\\', _) => self.escape(place),
-            (']', _) => self.tolerate("it has a lone `]`").map(|()| single(']', place)),
-            (brace @ ('{' | '}'), Place::Outside) => {
-                self.tolerate("it has a lone brace").map(|()| single(brace, place))
+        match (self.next().ok_or("a class is not closed")?, context) {
+            ('\\', _) => self.escape(context),
+            (']', _) => self.tolerate("it has a lone `]`").map(|()| single(']', context)),
+            (brace @ ('{' | '}'), ClassContext::Outside) => {
+                self.tolerate("it has a lone brace").map(|()| single(brace, context))
             }
-            // A hyphen that stands for itself must not join what is spelt anew beside it.
-            ('-', Place::InClass) if !self.rest.starts_with(']') => Ok(single('-', place)),
-            (character, _) => Ok(Item::Single(character.into(), character.into())),
+            // A literal hyphen is escaped, so that it cannot form a range with a respelt neighbour.
+            ('-', ClassContext::InClass) if !self.rest.starts_with(']') => Ok(single('-', context)),
+            (character, _) => Ok(CharacterItem::Single(character.into(), character.into())),
         }
     }
 
-    /// What follows a backslash.
-    fn escape(&mut self, place: Place) -> Result<Item, Objection> {
+    /// Reads what follows a backslash.
+    fn escape(&mut self, context: ClassContext) -> Result<CharacterItem, PatternObjection> {
         let start = self.rest;
         let code = match self.next().ok_or("it ends in a backslash")? {
             letter @ ('d' | 'D' | 's' | 'S' | 'w' | 'W') => {
-                return Ok(Item::Set(format!(r"\{letter}")));
+                return Ok(CharacterItem::Set(format!(r"\{letter}")));
             }
             letter @ ('p' | 'P') => {
-                return Ok(Item::Set(format!(r"\{letter}{{{}}}", self.property()?)));
+                return Ok(CharacterItem::Set(format!(r"\{letter}{{{}}}", self.property()?)));
             }
-            'b' if place == Place::InClass => 0x08,
+            'b' if context == ClassContext::InClass => 0x08,
             't' => 0x09,
             'n' => 0x0A,
             'v' => 0x0B,
@@ -137,24 +143,24 @@ impl Reader<'_> {
             'x' if self.eat("{") => {
                 self.tolerate(r"JavaScript writes `\u{..}` for `\x{..}`")?;
                 let code = self.braced_number()?;
-                return Ok(Item::Single(code, format!(r"\u{{{code:x}}}")));
+                return Ok(CharacterItem::Single(code, format!(r"\u{{{code:x}}}")));
             }
             'x' => self.digits(2).ok_or(BAD_NUMBER)?,
             'u' if self.eat("{") => self.braced_number()?,
             'u' => self.utf16()?,
-            '-' if place == Place::InClass => '-'.into(),
+            '-' if context == ClassContext::InClass => '-'.into(),
             sign if ESCAPABLE.contains(sign) => sign.into(),
             other if other.is_ascii_alphanumeric() => return Err("JavaScript lacks an escape"),
             other => {
                 self.tolerate("a backslash stands before a character that needs none")?;
-                return Ok(single(other, place));
+                return Ok(single(other, context));
             }
         };
-        Ok(Item::Single(code, format!(r"\{}", &start[..start.len() - self.rest.len()])))
+        Ok(CharacterItem::Single(code, format!(r"\{}", &start[..start.len() - self.rest.len()])))
     }
 
     /// The name of a Unicode property, as JavaScript spells it.
-    fn property(&mut self) -> Result<String, Objection> {
+    fn property(&mut self) -> Result<String, PatternObjection> {
         let is_braced = self.eat("{");
         let written =
             if is_braced { self.until('}')?.into() } else { String::from_iter(self.next()) };
@@ -166,7 +172,7 @@ impl Reader<'_> {
     }
 
     /// The four digits after `\u`, and a second such escape if the two make a surrogate pair.
-    fn utf16(&mut self) -> Result<u32, Objection> {
+    fn utf16(&mut self) -> Result<u32, PatternObjection> {
         let (high, after_high) = (self.digits(4).ok_or(BAD_NUMBER)?, self.rest);
         match (high, self.eat(r"\u").then(|| self.digits(4)).flatten()) {
             (0xD800..=0xDBFF, Some(low @ 0xDC00..=0xDFFF)) => {
@@ -179,7 +185,7 @@ impl Reader<'_> {
         }
     }
 
-    fn braced_number(&mut self) -> Result<u32, Objection> {
+    fn braced_number(&mut self) -> Result<u32, PatternObjection> {
         hexadecimal(self.until('}')?).filter(|code| *code <= char::MAX.into()).ok_or(BAD_NUMBER)
     }
 
@@ -209,17 +215,18 @@ fn has_lone_closing_bracket(text: &str) -> bool {
     plain.find(|character| matches!(character, '[' | ']')) == Some(']')
 }
 
-fn single(character: char, place: Place) -> Item {
-    match (character, place) {
-        ('-', Place::InClass) => Item::Single(character.into(), r"\-".into()),
-        _ => Item::Single(character.into(), literal(character, place)),
+fn single(character: char, context: ClassContext) -> CharacterItem {
+    match (character, context) {
+        ('-', ClassContext::InClass) => CharacterItem::Single(character.into(), r"\-".into()),
+        _ => CharacterItem::Single(character.into(), literal(character, context)),
     }
 }
 
 /// A spelling of one character that JavaScript and Rust read alike.
-fn literal(character: char, place: Place) -> String {
+fn literal(character: char, context: ClassContext) -> String {
     // In Rust's classes, `--`, `&&` and `~~` are operators.
-    if character.is_ascii_control() || place == Place::InClass && "-&~".contains(character) {
+    if character.is_ascii_control() || context == ClassContext::InClass && "-&~".contains(character)
+    {
         format!(r"\x{:02x}", u32::from(character))
     } else if ESCAPABLE.contains(character) {
         format!(r"\{character}")
@@ -232,7 +239,7 @@ fn literal(character: char, place: Place) -> String {
 fn range(low: u32, high: u32) -> String {
     let low = char::from_u32(if SURROGATES.contains(&low) { SURROGATES.end() + 1 } else { low });
     let high = if SURROGATES.contains(&high) { SURROGATES.start() - 1 } else { high };
-    let spell = |character| literal(character, Place::InClass);
+    let spell = |character| literal(character, ClassContext::InClass);
     match low.zip(char::from_u32(high)) {
         Some((low, high)) if low < high => format!("{}-{}", spell(low), spell(high)),
         Some((low, high)) if low == high => spell(low),

@@ -6,24 +6,23 @@
 //! and spelt for each side.
 
 mod characters;
+mod cursor;
 mod reader;
 mod unicode;
 
-use reader::{Reader, Spelling, Syntax};
+use cursor::{PatternObjection, Syntax};
+use reader::PatternReader;
 
-/// Why a pattern cannot be relied on as it is written.
-type Objection = &'static str;
-
-/// What keeps a pattern from being sent as it is, if anything.
-pub(super) fn objection(pattern: &str) -> Option<Objection> {
-    Reader::spell(pattern, Syntax::Strict).err()
+/// Why JavaScript clients cannot be sent the pattern as it is. `None` if they can.
+pub(super) fn objection(pattern: &str) -> Option<PatternObjection> {
+    PatternReader::spell(pattern, Syntax::Strict).err()
 }
 
 /// The pattern as `u` mode takes it. `None` if that mode has no spelling for its meaning.
 pub(super) fn for_clients(pattern: &str) -> Option<String> {
     match objection(pattern) {
         None => Some(pattern.to_owned()),
-        Some(_) => Reader::spell(pattern, Syntax::Lenient).ok().map(|it| it.for_clients),
+        Some(_) => PatternReader::spell(pattern, Syntax::Lenient).ok().map(|it| it.for_clients),
     }
 }
 
@@ -31,13 +30,13 @@ pub(super) fn for_clients(pattern: &str) -> Option<String> {
 /// no meaning there is left as it is, for Rust's engine to read.
 #[cfg(feature = "validation")]
 pub(super) fn for_validator(pattern: &str) -> String {
-    Reader::spell(pattern, Syntax::Strict)
-        .or_else(|_| Reader::spell(pattern, Syntax::Lenient))
+    PatternReader::spell(pattern, Syntax::Strict)
+        .or_else(|_| PatternReader::spell(pattern, Syntax::Lenient))
         .map_or_else(|_| pattern.to_owned(), |it| it.for_validator)
 }
 
-/// A spelling from [`for_validator`] with its word boundaries as only Rust's linear engine writes
-/// them. As lookarounds they need the backtracking one, which gives up on a long text.
+/// Rewrites the word boundaries in a result of [`for_validator`] for Rust's linear engine. Written
+/// as lookarounds they need the backtracking engine, which gives up on a long text.
 #[cfg(feature = "validation")]
 pub(super) fn for_linear_engine(spelling: &str) -> String {
     spelling.replace(reader::BOUNDARY, r"(?-u:\b)").replace(reader::NO_BOUNDARY, r"(?-u:\B)")

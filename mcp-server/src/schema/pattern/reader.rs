@@ -1,50 +1,20 @@
 //! Reads the structure of a pattern: its groups, repetitions and backreferences.
 
-use super::Objection;
+use super::cursor::{PatternCursor, PatternObjection, Spelling, Syntax};
 
-/// JavaScript's word boundaries know only ASCII letters, where Rust's know all.
+/// `\b` and `\B` for the validator. They are spelt out because JavaScript's word boundaries know
+/// only ASCII letters, and Rust's know all of Unicode.
 pub(super) const BOUNDARY: &str = r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))";
 pub(super) const NO_BOUNDARY: &str = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))";
 
-const UNRELIABLE_REFERENCE: Objection = "engines differ on this backreference";
+const UNRELIABLE_REFERENCE: PatternObjection = "engines differ on this backreference";
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Syntax {
-    /// What `u` mode takes in Node 22.
-    Strict,
-    /// Also what other engines take, where it has one meaning that `u` mode can spell.
-    Lenient,
-}
-
-/// A pattern, or a part of one, spelt for each of its two readers.
-#[derive(Default)]
-pub(super) struct Spelling {
-    pub(super) for_clients: String,
-    pub(super) for_validator: String,
-}
-
-impl Spelling {
-    pub(super) fn new(for_clients: impl Into<String>, for_validator: impl Into<String>) -> Self {
-        Self { for_clients: for_clients.into(), for_validator: for_validator.into() }
-    }
-
-    pub(super) fn same(text: &str) -> Self {
-        Self::new(text, text)
-    }
-
-    pub(super) fn push(&mut self, part: &Self) {
-        self.for_clients += &part.for_clients;
-        self.for_validator += &part.for_validator;
-    }
-}
-
-pub(super) struct Reader<'a> {
-    /// What has not been read yet.
-    pub(super) rest: &'a str,
-    pub(super) syntax: Syntax,
+pub(super) struct PatternReader<'a> {
+    cursor: PatternCursor<'a>,
     open_groups: Vec<Group>,
     captures: Vec<Capture<'a>>,
-    /// Set after what can be repeated: the index of the first capture in it.
+    /// `Some` if the last part can take a quantifier. It holds the index that the first capture in
+    /// that part has, or would have.
     repeatable: Option<usize>,
 }
 
@@ -70,34 +40,18 @@ struct Capture<'a> {
     is_referred_to: bool,
 }
 
-impl<'a> Reader<'a> {
-    pub(super) fn spell(pattern: &'a str, syntax: Syntax) -> Result<Spelling, Objection> {
+impl<'a> PatternReader<'a> {
+    pub(super) fn spell(pattern: &'a str, syntax: Syntax) -> Result<Spelling, PatternObjection> {
         let (open_groups, captures, mut spelling) = <(_, _, Spelling)>::default();
-        let mut reader = Self { rest: pattern, syntax, open_groups, captures, repeatable: None };
-        while !reader.rest.is_empty() {
+        let cursor = PatternCursor { rest: pattern, syntax };
+        let mut reader = Self { cursor, open_groups, captures, repeatable: None };
+        while !reader.cursor.rest.is_empty() {
             spelling.push(&reader.part()?);
         }
         if reader.open_groups.is_empty() { Ok(spelling) } else { Err("a group is not closed") }
     }
 
-    /// Passes `text` if it comes next.
-    pub(super) fn eat(&mut self, text: &str) -> bool {
-        self.rest.strip_prefix(text).inspect(|rest| self.rest = rest).is_some()
-    }
-
-    /// Passes `end`, and gives what came before it.
-    pub(super) fn until(&mut self, end: char) -> Result<&'a str, Objection> {
-        let text;
-        (text, self.rest) = self.rest.split_once(end).ok_or("a name or number is not closed")?;
-        Ok(text)
-    }
-
-    /// For what only other engines take.
-    pub(super) fn tolerate(&self, objection: Objection) -> Result<(), Objection> {
-        if self.syntax == Syntax::Lenient { Ok(()) } else { Err(objection) }
-    }
-
-    fn part(&mut self) -> Result<Spelling, Objection> {
+    fn part(&mut self) -> Result<Spelling, PatternObjection> {
         let repeatable = self.repeatable.take();
         if let Some((quantifier, most)) = self.quantifier()? {
             let first_capture = repeatable.ok_or("a repetition follows nothing to repeat")?;
@@ -108,31 +62,31 @@ impl<'a> Reader<'a> {
                 }
                 capture.is_reliable = false;
             }
-            return Ok(Spelling::same(&(quantifier + if self.eat("?") { "?" } else { "" })));
+            return Ok(Spelling::same(&(quantifier + if self.cursor.eat("?") { "?" } else { "" })));
         }
         if let Some(spelling) = self.assertion()? {
             return Ok(spelling);
         }
-        if self.eat(")") {
+        if self.cursor.eat(")") {
             return self.close_group();
         }
         let atom = match self.backreference()? {
             Some(reference) => reference,
-            None if self.eat("(") => return self.open_group(),
-            None => self.one_character()?,
+            None if self.cursor.eat("(") => return self.open_group(),
+            None => self.cursor.one_character()?,
         };
         self.repeatable = Some(self.captures.len());
         Ok(atom)
     }
 
     /// The text of a quantifier, and the most times that it repeats.
-    fn quantifier(&mut self) -> Result<Option<(String, u32)>, Objection> {
+    fn quantifier(&mut self) -> Result<Option<(String, u32)>, PatternObjection> {
         for (sign, most) in [("*", u32::MAX), ("+", u32::MAX), ("?", 1)] {
-            if self.eat(sign) {
+            if self.cursor.eat(sign) {
                 return Ok(Some((sign.to_owned(), most)));
             }
         }
-        let Some(inner) = self.rest.strip_prefix('{') else { return Ok(None) };
+        let Some(inner) = self.cursor.rest.strip_prefix('{') else { return Ok(None) };
         let rest = inner.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',' || c == ' ');
         let written = &inner[..inner.len() - rest.len()];
         let number = |text: &str, blank: u32| match text.trim() {
@@ -153,31 +107,31 @@ impl<'a> Reader<'a> {
             plain.insert(0, '0');
         }
         if plain != written {
-            self.tolerate("a repetition has a space, or lacks its first number")?;
+            self.cursor.tolerate("a repetition has a space, or lacks its first number")?;
         }
-        self.rest = &rest[1..];
+        self.cursor.rest = &rest[1..];
         Ok(Some((format!("{{{plain}}}"), most)))
     }
 
-    /// What matches no character, and cannot be repeated.
-    fn assertion(&mut self) -> Result<Option<Spelling>, Objection> {
+    /// Reads an anchor, a word boundary or `|`. These match no character, and cannot be repeated.
+    fn assertion(&mut self) -> Result<Option<Spelling>, PatternObjection> {
         for (text, for_validator) in
             [("^", "^"), ("$", "$"), ("|", "|"), (r"\b", BOUNDARY), (r"\B", NO_BOUNDARY)]
         {
-            if self.eat(text) {
+            if self.cursor.eat(text) {
                 return Ok(Some(Spelling::new(text, for_validator)));
             }
         }
         for (text, meant) in [(r"\A", "^"), (r"\z", "$"), (r"\Z", "$")] {
-            if self.eat(text) {
-                self.tolerate(r"JavaScript writes `^` and `$` for `\A` and `\z`")?;
+            if self.cursor.eat(text) {
+                self.cursor.tolerate(r"JavaScript writes `^` and `$` for `\A` and `\z`")?;
                 return Ok(Some(Spelling::same(meant)));
             }
         }
         Ok(None)
     }
 
-    fn open_group(&mut self) -> Result<Spelling, Objection> {
+    fn open_group(&mut self) -> Result<Spelling, PatternObjection> {
         use GroupKind::{Capturing, Lookahead, Lookbehind, Plain};
         let first_capture = self.captures.len();
         for (mark, kind) in [
@@ -187,29 +141,30 @@ impl<'a> Reader<'a> {
             ("?<=", Lookbehind),
             ("?<!", Lookbehind),
         ] {
-            if self.eat(mark) {
+            if self.cursor.eat(mark) {
                 self.open_groups.push(Group { kind, first_capture });
                 return Ok(Spelling::same(&format!("({mark}")));
             }
         }
-        let is_python = self.eat("?P<");
+        let is_python = self.cursor.eat("?P<");
         if is_python {
-            self.tolerate("JavaScript writes `(?<name>` for `(?P<name>`")?;
+            self.cursor.tolerate("JavaScript writes `(?<name>` for `(?P<name>`")?;
         }
-        let name = if is_python || self.eat("?<") { Some(self.until('>')?) } else { None };
-        if name.is_none() && self.rest.starts_with('?') {
+        let name =
+            if is_python || self.cursor.eat("?<") { Some(self.cursor.until('>')?) } else { None };
+        if name.is_none() && self.cursor.rest.starts_with('?') {
             return Err("a group has flags, or is of a kind that JavaScript lacks");
         }
         let usable_name = name.filter(|name| is_identifier(name) && self.named(name).is_none());
         if usable_name != name {
-            self.tolerate("a group's name is used twice, or is not plain")?;
+            self.cursor.tolerate("a group's name is used twice, or is not plain")?;
         }
         self.captures.push(Capture { name, is_reliable: false, is_referred_to: false });
         self.open_groups.push(Group { kind: Capturing, first_capture });
         Ok(Spelling::new(usable_name.map_or("(".into(), |name| format!("(?<{name}>")), "("))
     }
 
-    fn close_group(&mut self) -> Result<Spelling, Objection> {
+    fn close_group(&mut self) -> Result<Spelling, PatternObjection> {
         let Group { kind, first_capture } = self.open_groups.pop().ok_or("it has a lone `)`")?;
         let captures = &mut self.captures[first_capture..];
         match kind {
@@ -225,18 +180,21 @@ impl<'a> Reader<'a> {
         Ok(Spelling::same(")"))
     }
 
-    fn backreference(&mut self) -> Result<Option<Spelling>, Objection> {
-        let index = if self.eat(r"\k<") {
-            let name = self.until('>')?;
+    fn backreference(&mut self) -> Result<Option<Spelling>, PatternObjection> {
+        let index = if self.cursor.eat(r"\k<") {
+            let name = self.cursor.until('>')?;
             self.named(name)
-        } else if self.eat("(?P=") {
-            self.tolerate(r"JavaScript writes `\k<name>` for `(?P=name)`")?;
-            let name = self.until(')')?;
+        } else if self.cursor.eat("(?P=") {
+            self.cursor.tolerate(r"JavaScript writes `\k<name>` for `(?P=name)`")?;
+            let name = self.cursor.until(')')?;
             self.named(name)
-        } else if let [b'\\', b'1'..=b'9', ..] = self.rest.as_bytes() {
-            let digits = &self.rest[1..];
-            self.rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
-            digits[..digits.len() - self.rest.len()].parse().ok().map(|number: usize| number - 1)
+        } else if let [b'\\', b'1'..=b'9', ..] = self.cursor.rest.as_bytes() {
+            let digits = &self.cursor.rest[1..];
+            self.cursor.rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+            digits[..digits.len() - self.cursor.rest.len()]
+                .parse()
+                .ok()
+                .map(|number: usize| number - 1)
         } else {
             return Ok(None);
         };
@@ -251,7 +209,8 @@ impl<'a> Reader<'a> {
             return Err(UNRELIABLE_REFERENCE);
         }
         self.captures[index].is_referred_to = true;
-        // In a group, so that no digit after it joins its number.
+        // The backreference is put in a group, so that a digit after it is not read as part of its
+        // number.
         Ok(Some(Spelling::same(&format!(r"(?:\{})", index + 1))))
     }
 

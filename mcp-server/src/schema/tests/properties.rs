@@ -142,7 +142,8 @@ proptest! {
         if let Ok(decoded) = both::<Everything>(&checker, &sent, mending) {
             let mut result = serde_json::to_value(decoded).unwrap();
             let before = result.clone();
-            let rules = rules::Rules::compile(&output::<Everything>(), rules::Origin::Written);
+            let rules =
+                rules::Rules::compile(&output::<Everything>(), rules::SchemaOrigin::Written);
             prop_assert_eq!(mend::mend(&rules, &mut result, Mending::Off), Ok(()));
             prop_assert_eq!(result, before);
         }

@@ -1,6 +1,6 @@
 //! The faults that registration finds in a schema.
 
-use super::*;
+use super::{OutputSchema as Output, *};
 
 fn faults(properties: Value) -> String {
     check_schema(&json!({"type": "object", "properties": properties})).unwrap_err().to_string()

@@ -14,12 +14,16 @@ use serde::{
 };
 use serde_json::{Value, map};
 
-/// An error, with the field's name if it is for a missing one.
-type Made = Option<&'static str>;
+/// What is remembered of an error.
+enum ErrorKind {
+    MissingField(&'static str),
+    Other,
+}
 
 thread_local! {
-    /// The errors that no value has claimed yet. serde's constructors of errors take no state.
-    static UNCLAIMED: RefCell<Vec<Made>> = const { RefCell::new(Vec::new()) };
+    /// The errors that have not been assigned to a value yet. This is a thread-local because
+    /// serde's error constructors take no argument that could carry state.
+    static UNCLAIMED: RefCell<Vec<ErrorKind>> = const { RefCell::new(Vec::new()) };
 }
 
 /// The errors made for each value, by its address.
@@ -27,9 +31,9 @@ thread_local! {
 /// serde copies the parts of a tagged or untagged enum, and flattened fields, before it decodes
 /// them. Those parts have no entry, and their errors count for the nearest value around them.
 #[derive(Default)]
-pub(in crate::schema) struct Errors(RefCell<HashMap<*const Value, Vec<Made>>>);
+pub(in crate::schema) struct DiscardedErrors(RefCell<HashMap<*const Value, Vec<ErrorKind>>>);
 
-impl Errors {
+impl DiscardedErrors {
     /// Decodes `arguments` as a `T`. `None` if that fails.
     pub(in crate::schema) fn of<T: DeserializeOwned>(arguments: &Value) -> Option<Self> {
         let errors = Self::default();
@@ -37,25 +41,25 @@ impl Errors {
         Some(errors)
     }
 
-    /// Leaves out each error for a missing field that is not `required`.
+    /// How many errors were made for `value`, or `None` if it has no entry. An error for a missing
+    /// field counts only if that field is `required`.
     pub(super) fn count(&self, value: &Value, required: impl Fn(&str) -> bool) -> Option<usize> {
-        let all = self.0.borrow();
-        Some(
-            all.get(&ptr::from_ref(value))?
-                .iter()
-                .filter(|made| made.is_none_or(&required))
-                .count(),
-        )
+        let counts = |kind: &&ErrorKind| match kind {
+            ErrorKind::MissingField(name) => required(name),
+            ErrorKind::Other => true,
+        };
+        Some(self.0.borrow().get(&ptr::from_ref(value))?.iter().filter(counts).count())
     }
 
     fn decode<'a, S: DeserializeSeed<'a>>(
         &'a self,
         seed: S,
         value: &'a Value,
-    ) -> Result<S::Value, Counted> {
+    ) -> Result<S::Value, CountedError> {
         let before = UNCLAIMED.with_borrow(Vec::len);
-        let decoded = seed.deserialize(Source::Value(value, self));
-        // serde's copy is of a private type, which only its name gives away.
+        let decoded = seed.deserialize(CountingDeserializer::Value(value, self));
+        // When serde only copies a value to decode it later, the value gets no entry. The copy's
+        // type is private to serde, so it can be recognised only by its name.
         let target = type_name::<S::Value>();
         if !(target.starts_with("serde") && target.contains("::Content")) {
             let made = UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.split_off(before));
@@ -65,82 +69,87 @@ impl Errors {
     }
 }
 
+/// An error that records itself in `UNCLAIMED` when it is made.
 #[derive(Debug)]
-struct Counted;
+struct CountedError;
 
-/// Every other kind of error is made through `custom`.
-impl de::Error for Counted {
+/// serde makes every other kind of error through `custom`, so these two methods see them all.
+impl de::Error for CountedError {
     fn custom<T: fmt::Display>(_: T) -> Self {
-        UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(None));
+        UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(ErrorKind::Other));
         Self
     }
 
     fn missing_field(name: &'static str) -> Self {
-        UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(Some(name)));
+        UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(ErrorKind::MissingField(name)));
         Self
     }
 }
 
-impl fmt::Display for Counted {
+impl fmt::Display for CountedError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the value was refused")
     }
 }
 
-impl Error for Counted {}
+impl Error for CountedError {}
 
-/// Reads as serde_json does, with [`Counted`] for its errors.
+/// Deserializes a `Value` as serde_json does, but with [`CountedError`] as its error type.
 #[derive(Clone, Copy)]
-enum Source<'a> {
-    Value(&'a Value, &'a Errors),
+enum CountingDeserializer<'a> {
+    Value(&'a Value, &'a DiscardedErrors),
     /// A map's key, which can stand for an integer.
     Key(&'a str),
 }
 
-struct Items<'a>(slice::Iter<'a, Value>, &'a Errors);
+struct CountingSeq<'a>(slice::Iter<'a, Value>, &'a DiscardedErrors);
 
-impl<'a> SeqAccess<'a> for Items<'a> {
-    type Error = Counted;
+impl<'a> SeqAccess<'a> for CountingSeq<'a> {
+    type Error = CountedError;
 
     fn next_element_seed<S: DeserializeSeed<'a>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Counted> {
+    ) -> Result<Option<S::Value>, CountedError> {
         self.0.next().map(|item| self.1.decode(seed, item)).transpose()
     }
 }
 
-struct Members<'a> {
+struct CountingMap<'a> {
     fields: map::Iter<'a>,
     /// The value of the key that was read last.
     value: Option<&'a Value>,
-    errors: &'a Errors,
+    errors: &'a DiscardedErrors,
 }
 
-impl<'a> MapAccess<'a> for Members<'a> {
-    type Error = Counted;
+impl<'a> MapAccess<'a> for CountingMap<'a> {
+    type Error = CountedError;
 
     fn next_key_seed<S: DeserializeSeed<'a>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Counted> {
+    ) -> Result<Option<S::Value>, CountedError> {
         let Some((key, value)) = self.fields.next() else { return Ok(None) };
         self.value = Some(value);
-        seed.deserialize(Source::Key(key)).map(Some)
+        seed.deserialize(CountingDeserializer::Key(key)).map(Some)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, Counted> {
-        self.errors.decode(seed, self.value.take().ok_or(Counted)?)
+    fn next_value_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, CountedError> {
+        self.errors.decode(seed, self.value.take().ok_or(CountedError)?)
     }
 }
 
 macro_rules! integers {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Counted> {
+        fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CountedError> {
             match self {
                 Self::Key(key) if let Ok(number) = key.parse() => visitor.visit_i64(number),
                 Self::Key(key) if let Ok(number) = key.parse() => visitor.visit_u64(number),
-                // Only a 128-bit integer takes this, and its digits do not matter here.
+                // The arguments are known to decode, so a float here is a 128-bit integer that was
+                // rounded. Any integer can stand in for it, since only errors are counted.
                 Self::Value(number, _) if number.is_f64() => visitor.visit_u64(1),
                 _ => self.deserialize_any(visitor),
             }
@@ -148,10 +157,10 @@ macro_rules! integers {
     )*};
 }
 
-impl<'a> Deserializer<'a> for Source<'a> {
-    type Error = Counted;
+impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
+    type Error = CountedError;
 
-    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Counted> {
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CountedError> {
         let (value, errors) = match self {
             Self::Key(key) => return visitor.visit_borrowed_str(key),
             Self::Value(value, errors) => (value, errors),
@@ -165,14 +174,14 @@ impl<'a> Deserializer<'a> for Source<'a> {
                 _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
             },
             Value::String(text) => visitor.visit_borrowed_str(text),
-            Value::Array(items) => visitor.visit_seq(Items(items.iter(), errors)),
+            Value::Array(items) => visitor.visit_seq(CountingSeq(items.iter(), errors)),
             Value::Object(fields) => {
-                visitor.visit_map(Members { fields: fields.iter(), value: None, errors })
+                visitor.visit_map(CountingMap { fields: fields.iter(), value: None, errors })
             }
         }
     }
 
-    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Counted> {
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CountedError> {
         match self {
             Self::Value(Value::Null, _) => visitor.visit_none(),
             _ => visitor.visit_some(self),
@@ -183,7 +192,7 @@ impl<'a> Deserializer<'a> for Source<'a> {
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Counted> {
+    ) -> Result<V::Value, CountedError> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -192,17 +201,17 @@ impl<'a> Deserializer<'a> for Source<'a> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Counted> {
+    ) -> Result<V::Value, CountedError> {
         match self {
             Self::Key(name) => visitor.visit_enum(name.into_deserializer()),
             Self::Value(Value::String(name), _) => {
                 visitor.visit_enum(name.as_str().into_deserializer())
             }
             Self::Value(Value::Object(fields), errors) => {
-                let members = Members { fields: fields.iter(), value: None, errors };
+                let members = CountingMap { fields: fields.iter(), value: None, errors };
                 visitor.visit_enum(MapAccessDeserializer::new(members))
             }
-            Self::Value(..) => Err(Counted),
+            Self::Value(..) => Err(CountedError),
         }
     }
 

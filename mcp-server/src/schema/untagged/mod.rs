@@ -14,46 +14,49 @@
 //!    refused if the count fits a choice that breaks a rule.
 
 mod errors;
-mod reading;
+mod prediction;
 
 use std::{collections::HashMap, ptr};
 
-pub(super) use errors::Errors;
-use reading::{Count, Reading, Shape};
+pub(super) use errors::DiscardedErrors;
+use prediction::{ErrorRange, Prediction, ShapeMatch};
 use serde_json::{Map, Value};
 
 use super::{
-    report::{Fault, Problem, Step, explain},
-    rules::{Id, Node, Origin, Others, ROOT, Rules, Type, type_of},
+    report::{PathStep, ValueFault, ValueProblem, explain},
+    rules::{Node, NodeId, ROOT, Rules, SchemaOrigin, Type, UnknownFields, type_of},
 };
 
 /// The rules of an input that has an untagged enum whose variants overlap.
 #[derive(Debug)]
-pub(super) struct Untagged(Rules);
+pub(super) struct UntaggedCheck(Rules);
 
-impl Untagged {
-    /// `None` unless the input needs this check. `as_generated` gives its schema before it was made
-    /// portable, which still has the variants in serde's order.
+impl UntaggedCheck {
+    /// `None` unless the input has an untagged enum with two variants of the same JSON type.
+    /// `as_generated` gives the schema before it was made portable, which still has the variants in
+    /// serde's order.
     pub(super) fn new(enforced: &Rules, as_generated: impl FnOnce() -> Value) -> Option<Self> {
         const TYPES: [Type; 4] = [Type::Integer, Type::String, Type::Array, Type::Object];
-        let overlap = |variants: &Vec<Id>| {
+        let overlap = |variants: &Vec<NodeId>| {
             let taking =
                 |kind| variants.iter().filter(move |id| enforced.nodes[**id].has_type(kind));
             TYPES.into_iter().any(|kind| taking(kind).count() > 1)
         };
         let is_needed =
             enforced.nodes.iter().any(|node| node.has_any_of && node.unions.iter().any(overlap));
-        is_needed.then(|| Self(Rules::compile(&as_generated(), Origin::Derived)))
+        is_needed.then(|| Self(Rules::compile(&as_generated(), SchemaOrigin::Derived)))
     }
 
-    /// Checks arguments that fit their schema. `decode` is [`Errors::of`] for their type.
+    /// Checks arguments that fit their schema. `decode` is [`DiscardedErrors::of`] for their type.
     pub(super) fn check(
         &self,
         arguments: &Value,
-        decode: fn(&Value) -> Option<Errors>,
+        decode: fn(&Value) -> Option<DiscardedErrors>,
     ) -> Result<(), String> {
         let walk = |errors| {
-            Walk { rules: &self.0, errors, known: HashMap::new() }.part(ROOT, arguments).suspect
+            VariantWalk { rules: &self.0, errors, known: HashMap::new() }
+                .part(ROOT, arguments)
+                .suspect
         };
         let Some(suspect) = walk(None) else { return Ok(()) };
         let errors = decode(arguments);
@@ -67,113 +70,119 @@ impl Untagged {
     }
 }
 
-struct Walk<'a> {
+struct VariantWalk<'a> {
     rules: &'a Rules,
-    /// `None` in the first walk.
-    errors: Option<&'a Errors>,
-    /// The readings by the targets of references, which keep nested enums from taking exponential
-    /// time.
-    known: HashMap<(Id, *const Value), Reading<'a>>,
+    /// The errors that were counted while decoding. `None` in the first walk.
+    errors: Option<&'a DiscardedErrors>,
+    /// Cached predictions for the targets of references, by node and by the value's address.
+    /// Without them, nested enums would take exponential time.
+    known: HashMap<(NodeId, *const Value), Prediction<'a>>,
 }
 
-impl<'a> Walk<'a> {
-    /// Reads the root, a field or an item, and compares the errors that were counted for it.
-    fn part(&mut self, id: Id, value: &'a Value) -> Reading<'a> {
-        let reading = self.visit(id, value);
-        // A flattened `Option` makes an error for a missing field too, which no schema requires.
+impl<'a> VariantWalk<'a> {
+    /// Predicts for the root, a field or an item, and compares that with the errors that were
+    /// counted for it.
+    fn part(&mut self, id: NodeId, value: &'a Value) -> Prediction<'a> {
+        let prediction = self.visit(id, value);
+        // A flattened `Option` that is absent also makes a "missing field" error. No schema
+        // requires that field, which is how such errors are left out of the count.
         let is_required = |name: &str| {
             self.rules.nodes.iter().any(|node| node.required.iter().any(|it| it == name))
         };
         match self.errors.and_then(|errors| errors.count(value, is_required)) {
-            Some(counted) => reading.settled_by(counted),
-            None => reading,
+            Some(counted) => prediction.settled_by(counted),
+            None => prediction,
         }
     }
 
-    fn visit(&mut self, id: Id, value: &'a Value) -> Reading<'a> {
+    fn visit(&mut self, id: NodeId, value: &'a Value) -> Prediction<'a> {
         let node = &self.rules.nodes[id];
-        let mut reading = own_reading(id, node, value);
+        let mut prediction = own_prediction(id, node, value);
         match value {
-            _ if reading.shape == Shape::Other => return reading,
-            Value::Object(fields) => reading.and(self.object(node, fields)),
+            _ if prediction.shape == ShapeMatch::Other => return prediction,
+            Value::Object(fields) => prediction.and(self.object(node, fields)),
             Value::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
-                    reading.and(self.part(node.item(index), item).under(Step::Item(index)));
+                    prediction.and(self.part(node.item(index), item).under(PathStep::Item(index)));
                 }
             }
             _ => {}
         }
         for &target in &node.all {
-            reading.and(self.remembered(target, value));
+            prediction.and(self.remembered(target, value));
         }
         for variants in &node.unions {
             let mut variants = variants.iter().map(|variant| self.visit(*variant, value));
-            reading.and(match value {
-                // An `Option` takes it with no error, and a unit variant after some.
-                Value::Null if node.has_any_of => Reading::of_null(variants.collect()),
-                _ if node.has_any_of => Reading::of_untagged(variants),
-                // A tag takes serde straight to its variant. A name that none has may be an alias.
-                _ => (variants.find(|variant| variant.shape != Shape::Other)).unwrap_or(
-                    if value.is_string() { Reading::default() } else { Reading::other() },
+            prediction.and(match value {
+                // An `Option` takes `null` with no error. A unit variant takes it after one error
+                // for each variant before it.
+                Value::Null if node.has_any_of => Prediction::of_null(variants.collect()),
+                _ if node.has_any_of => Prediction::of_untagged(variants),
+                // In a tagged enum serde goes straight to the tag's variant, with no errors. A
+                // string that names no variant may be an alias.
+                _ => (variants.find(|variant| variant.shape != ShapeMatch::Other)).unwrap_or(
+                    if value.is_string() { Prediction::default() } else { Prediction::other() },
                 ),
             });
         }
         // An `Option` looks like an enum with a variant for `null`, but makes no errors of its own.
-        let is_null = |id: &Id| self.rules.nodes[*id].types.as_deref() == Some(&[Type::Null]);
+        let is_null = |id: &NodeId| self.rules.nodes[*id].types.as_deref() == Some(&[Type::Null]);
         let may_be_option = node.unions.iter().flatten().any(is_null);
-        if node.forwards && !may_be_option { reading } else { reading.may_refuse_at_once() }
+        if node.forwards && !may_be_option { prediction } else { prediction.may_refuse_at_once() }
     }
 
-    fn remembered(&mut self, id: Id, value: &'a Value) -> Reading<'a> {
+    fn remembered(&mut self, id: NodeId, value: &'a Value) -> Prediction<'a> {
         let key = (id, ptr::from_ref(value));
-        if let Some(reading) = self.known.get(&key) {
-            return reading.clone();
+        if let Some(prediction) = self.known.get(&key) {
+            return prediction.clone();
         }
-        // A reference that leads back to itself adds nothing.
-        self.known.insert(key, Reading::default());
-        let reading = self.visit(id, value);
-        self.known.insert(key, reading.clone());
-        reading
+        // A reference that leads back to itself finds this empty prediction, which ends the
+        // recursion.
+        self.known.insert(key, Prediction::default());
+        let prediction = self.visit(id, value);
+        self.known.insert(key, prediction.clone());
+        prediction
     }
 
-    fn object(&mut self, node: &Node, fields: &'a Map<String, Value>) -> Reading<'a> {
+    fn object(&mut self, node: &Node, fields: &'a Map<String, Value>) -> Prediction<'a> {
         let lacks_field = node.required.iter().any(|name| !fields.contains_key(name));
-        let mut reading = if lacks_field { Reading::other() } else { Reading::default() };
+        let mut prediction = if lacks_field { Prediction::other() } else { Prediction::default() };
         for (name, value) in fields {
-            reading.and(match (node.fields(name).next(), node.others) {
-                (Some(id), _) | (None, Others::Checked(id)) => {
-                    self.part(id, value).under(Step::Field(name))
+            prediction.and(match (node.fields(name).next(), node.unknown_fields) {
+                (Some(id), _) | (None, UnknownFields::Checked(id)) => {
+                    self.part(id, value).under(PathStep::Field(name))
                 }
-                (None, Others::Refused) => Reading::other(),
-                (None, Others::Allowed | Others::Dropped) => continue,
+                (None, UnknownFields::Refused) => Prediction::other(),
+                (None, UnknownFields::Allowed | UnknownFields::Dropped) => continue,
             });
         }
-        reading
+        prediction
     }
 }
 
-/// How a value fits one node, without what it holds.
-fn own_reading<'a>(id: Id, node: &Node, value: &'a Value) -> Reading<'a> {
+/// The prediction from one node's own rules, without looking at the value's items or fields.
+fn own_prediction<'a>(id: NodeId, node: &Node, value: &'a Value) -> Prediction<'a> {
     let kind = if value.is_f64() { Type::Number } else { type_of(value) };
     // An integer past 64 bits is a float here, and has no fraction.
     let is_of_type = node.has_type(kind) || value.is_number() && node.admits(value);
     if !is_of_type || node.tag().is_some_and(|tag| tag != value) {
-        return Reading::other();
+        return Prediction::other();
     }
     // An enum refuses by itself a name that is neither listed nor an alias.
     if node.choices.is_some() || node.admits(value) && node.admits_items(value) {
-        return Reading::default();
+        return Prediction::default();
     }
-    let suspect = Some(Fault { path: Vec::new(), problem: Problem::Misfit(id, value) });
+    let suspect = Some(ValueFault { path: Vec::new(), problem: ValueProblem::Misfit(id, value) });
     if has_only_rules_of_a_type(node) {
-        Reading { shape: Shape::Doubtful, suspect, ..Reading::default() }
+        Prediction { shape: ShapeMatch::Doubtful, suspect, ..Prediction::default() }
     } else {
-        Reading { breaking: Some(Count::default()), suspect, ..Reading::default() }
+        Prediction { breaking: Some(ErrorRange::default()), suspect, ..Prediction::default() }
     }
 }
 
-/// Whether the rules are those of an array, a tuple, a `char` or a narrow or unsigned integer. Such
-/// a type refuses what breaks them, but an attribute can make the same rules.
+/// Whether the node's rules could all come from a Rust type: an array, a tuple, a `char`, or a
+/// narrow or unsigned integer. Such a type refuses a value that breaks them. But an attribute can
+/// produce the same rules, and serde does not enforce those.
 fn has_only_rules_of_a_type(node: &Node) -> bool {
     const LIMITS: [i64; 7] = [0, 255, 65_535, -128, 127, -32_768, 32_767];
     let is_limit = |limit: Option<i64>| limit.is_some_and(|limit| LIMITS.contains(&limit));

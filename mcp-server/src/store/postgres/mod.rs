@@ -22,9 +22,10 @@ use super::{
     Hints, Key, Record, Store, StoreError,
     sql::{self, Quota},
 };
+use crate::base::{Chain, runtime};
 
 const CONNECTIONS: usize = 16;
-/// Past this a connection is given up, since it may lead nowhere.
+/// Past this a connection is given up, since it may be dead.
 const TIMEOUT: Duration = Duration::from_secs(4);
 const UNSENT_HINTS: usize = 4096;
 /// The advisory lock under which the tables are made.
@@ -73,7 +74,7 @@ impl PostgresStore {
         sql::check_format(set_up(&mut client).await.map_err(|error| failure(&error))?)?;
 
         let (hints, (unsent, to_send)) = (Arc::<Hints>::default(), mpsc::channel(UNSENT_HINTS));
-        let relay = tokio::spawn(notify::relay(config, tls, hints.clone(), to_send));
+        let relay = runtime::spawn(notify::relay(config, tls, hints.clone(), to_send));
         let swept = pool.clone();
         let sweeper = sql::sweeper(move || sweep(swept.clone()));
         let _tasks = [AbortOnDropHandle::new(relay), sweeper];
@@ -161,7 +162,7 @@ async fn query(
     parameters: &Parameters<'_>,
 ) -> Result<Vec<Row>, StoreError> {
     let client = client(pool).await?;
-    match tokio::time::timeout(TIMEOUT, client.query_typed(sql, parameters)).await {
+    match runtime::timeout(TIMEOUT, client.query_typed(sql, parameters)).await {
         Ok(rows) => rows.map_err(|error| failure(&error)),
         Err(_) => {
             drop(Object::take(client));
@@ -171,7 +172,7 @@ async fn query(
 }
 
 async fn client(pool: &Pool) -> Result<Object, StoreError> {
-    let client = tokio::time::timeout(TIMEOUT, pool.get()).await;
+    let client = runtime::timeout(TIMEOUT, pool.get()).await;
     client.map_err(|_| silence())?.map_err(|error| failure(&error))
 }
 
@@ -206,5 +207,5 @@ async fn set_up(client: &mut tokio_postgres::Client) -> Result<i32, tokio_postgr
 
 /// tokio-postgres leaves the cause out of its messages.
 fn failure(error: &(dyn Error + 'static)) -> StoreError {
-    StoreError::new(crate::error::Chain(error).to_string())
+    StoreError::new(Chain(error).to_string())
 }

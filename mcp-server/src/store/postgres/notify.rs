@@ -6,7 +6,10 @@ use tokio::sync::mpsc;
 use tokio_postgres::{AsyncMessage, Config, Error, types::Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::store::{Hints, POLL};
+use crate::{
+    base::runtime,
+    store::{Hints, POLL},
+};
 
 /// The most hints in one statement.
 const BATCH: usize = 256;
@@ -21,7 +24,7 @@ pub(super) async fn relay(
         if let Err(error) = connected(&config, tls.clone(), &hints, &mut unsent).await {
             tracing::warn!(%error, "replicas notice each other's changes only by polling for now");
         }
-        tokio::time::sleep(POLL).await;
+        runtime::sleep(POLL).await;
     }
 }
 

@@ -16,7 +16,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::TIMEOUT;
 
-/// How soon a connection that leads nowhere is noticed.
+/// How soon a dead connection is noticed.
 const SILENCE: Duration = Duration::from_secs(20);
 
 pub(super) fn parse(url: &str) -> Result<(Config, MakeRustlsConnect), Box<dyn Error>> {
@@ -35,7 +35,7 @@ pub(super) fn parse(url: &str) -> Result<(Config, MakeRustlsConnect), Box<dyn Er
         }
     }
     let mut config: Config = plain.parse()?;
-    // To prefer TLS would let anyone on the path turn it off.
+    // `sslmode=prefer` falls back to plain text, which anyone on the network path can force.
     if config.get_ssl_mode() == SslMode::Prefer {
         let is_near = config.get_hosts().iter().all(is_local)
             && config.get_hostaddrs().iter().all(IpAddr::is_loopback);

@@ -4,7 +4,7 @@ use mcp_protocol::{Revision, meta_key, method};
 use serde_json::{Value, json};
 
 use super::{RawClient, fixture::Fixture};
-use crate::error::excerpt;
+use crate::base::excerpt;
 
 /// The error says what went wrong.
 pub(super) type Outcome<T = ()> = Result<T, String>;
@@ -71,7 +71,7 @@ impl<C: RawClient> Driver<C> {
 
     /// Checks that a call is served, and that nothing else comes before its reply.
     pub(super) async fn probe(&mut self) -> Outcome {
-        let id = crate::token::random_id();
+        let id = crate::base::token::random_id();
         expect(&self.ask(self.echo(&*id, "probe")).await?, TEXT, "probe")
     }
 

@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use crate::{
+    base::token,
     store::{Key, Record, Store},
-    token,
 };
 
 const QUOTA: u64 = 256 * 1024;

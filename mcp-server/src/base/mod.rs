@@ -1,0 +1,29 @@
+//! What every other room uses: errors, limits, the caller, ids, digests, JSON text, and the async
+//! runtime.
+
+pub(crate) mod digest;
+mod drain;
+mod error;
+pub(crate) mod json;
+mod limits;
+#[cfg(feature = "otel")]
+pub(crate) mod metrics;
+mod principal;
+mod refusal;
+pub(crate) mod runtime;
+mod slots;
+mod stderr;
+pub(crate) mod token;
+mod transport_context;
+
+pub use drain::Drain;
+#[cfg(feature = "postgres")]
+pub(crate) use error::Chain;
+pub(crate) use error::{CANCELLED, excerpt, internal_error, invalid_params, panic_error, warn};
+pub use error::{ToolError, UserErr};
+pub use limits::Limits;
+pub use principal::{Principal, ProcessOwner};
+pub use refusal::Refusal;
+pub(crate) use slots::{Slot, Slots};
+pub use stderr::{Stderr, stderr};
+pub use transport_context::TransportContext;

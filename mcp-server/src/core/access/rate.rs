@@ -1,0 +1,40 @@
+//! How often each caller may make a request.
+
+use std::{
+    num::NonZeroU32,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
+use serde_json::Value;
+
+use crate::base::digest;
+
+/// The table of callers is not cleaned while it has fewer than this.
+const FEW_CALLERS: usize = 1024;
+
+pub(crate) struct RateLimit {
+    callers: DefaultKeyedRateLimiter<[u8; 32]>,
+    /// The size of the table at which callers with a full allowance are next removed.
+    clean_at: AtomicUsize,
+}
+
+impl RateLimit {
+    /// `None` if either is zero.
+    pub(crate) fn new(requests: u32, period: Duration) -> Option<Self> {
+        let burst = NonZeroU32::new(requests)?;
+        let quota = Quota::with_period(period / requests)?.allow_burst(burst);
+        Some(Self { callers: RateLimiter::keyed(quota), clean_at: FEW_CALLERS.into() })
+    }
+
+    /// Counts a request, or gives the time until one is allowed.
+    pub(super) fn check(&self, identity: &Value) -> Result<(), Duration> {
+        if self.callers.len() > self.clean_at.load(Relaxed) {
+            self.callers.retain_recent();
+            self.clean_at.store(FEW_CALLERS.max(2 * self.callers.len()), Relaxed);
+        }
+        let outcome = self.callers.check_key(&digest::of(identity));
+        outcome.map_err(|wait| wait.wait_time_from(self.callers.clock().now()))
+    }
+}

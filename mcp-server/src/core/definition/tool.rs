@@ -1,0 +1,253 @@
+//! Tools.
+
+use std::sync::Arc;
+
+use mcp_protocol::{Lower, Revision, ToolAnnotations};
+use serde_json::Value;
+
+use super::{
+    Handling, arguments::Arguments, handler::ToolHandler, output::IntoToolResult, sealed::Kind,
+    task::TaskOptions,
+};
+use crate::{
+    base::{ToolError, json, warn},
+    core::{ctx::Ctx, state::sealed::Needs},
+    schema::{Checker, HeaderParam, Input, OutputSchema, pattern_warnings},
+    wire::ToolOutput,
+};
+
+/// Something that a model can call.
+///
+/// ```
+/// use mcp_server::{Tool, UserErr};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Args {
+///     /// A number in hexadecimal.
+///     hex: String,
+/// }
+///
+/// let tool = Tool::new("decimal", |args: Args| async move {
+///     u64::from_str_radix(&args.hex, 16).user_err()
+/// })
+/// .description("Converts hexadecimal to decimal.")
+/// .read_only(true);
+/// assert_eq!(tool.info().input_schema["required"][0], "hex");
+/// ```
+#[derive(Clone)]
+pub struct Tool(Arc<Inner>);
+
+type ErasedHandler =
+    dyn Fn(&Ctx, &Checker, Option<&str>) -> Result<Handling<ToolOutput>, ToolError> + Send + Sync;
+
+pub(crate) type Condition = dyn Fn(&Ctx) -> bool + Send + Sync;
+
+#[derive(Clone)]
+struct Inner {
+    info: mcp_protocol::Tool,
+    needs: Needs,
+    version: Option<String>,
+    task: Option<TaskOptions>,
+    arguments: Arguments,
+    /// The check of results against the output schema. `None` if no result could fail it.
+    output: Option<Arc<Result<OutputSchema, Vec<String>>>>,
+    handler: Arc<ErasedHandler>,
+    conditions: Vec<Arc<Condition>>,
+}
+
+impl Tool {
+    /// A tool whose schemas come from the handler's types. Arguments that do not fit never reach
+    /// the handler.
+    pub fn new<Shape, H: ToolHandler<Shape>>(name: impl Into<String>, handler: H) -> Self {
+        Self::from_parts(name.into(), Input::derived::<H::Arguments>(), handler)
+    }
+
+    /// A tool whose input schema is known only at run time. The schema is sent untouched, and
+    /// enforced before the handler runs. It lets unknown fields through, unless it has
+    /// `"additionalProperties": false`. [`Portable`](crate::Portable) prepares one from elsewhere.
+    pub fn with_schema<F, Fut>(name: impl Into<String>, schema: Value, handler: F) -> Self
+    where
+        F: Fn(Ctx, Value) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output: IntoToolResult> + Send + 'static,
+    {
+        Self::from_parts(name.into(), Input::written(schema), handler)
+    }
+
+    fn from_parts<Shape, H: ToolHandler<Shape>>(name: String, input: Input, handler: H) -> Self {
+        let mut info = mcp_protocol::Tool::new(name, input.schema().clone());
+        info.output_schema = <H::Future as Future>::Output::output_schema();
+        let mut needs = Needs::default();
+        H::declare(&mut needs);
+        let handler: Arc<ErasedHandler> = Arc::new(move |ctx, checker, arguments| {
+            let own =
+                arguments.and_then(|it| checker.parameters().without(ctx.ignored_arguments(), it));
+            let arguments = own.as_deref().or(arguments);
+            let arguments = checker.decode(arguments, ctx.mending()).map_err(ToolError::user)?;
+            let running = handler.invoke(ctx, arguments)?;
+            Ok(Box::pin(async move { running.await.into_tool_result() }))
+        });
+        let arguments = Arguments::new(input);
+        let output =
+            info.output_schema.as_ref().and_then(OutputSchema::derived).map(Ok).map(Arc::new);
+        Self(Arc::new(Inner {
+            info,
+            needs,
+            version: None,
+            task: None,
+            arguments,
+            output,
+            handler,
+            conditions: Vec::new(),
+        }))
+    }
+
+    common_methods!(mcp_protocol::Tool);
+
+    /// Declares the shape of the structured content, in place of any derived schema. A result
+    /// that does not fit it becomes an error.
+    #[must_use]
+    pub fn output_schema(self, schema: Value) -> Self {
+        self.edit(|inner| {
+            inner.output = Some(Arc::new(OutputSchema::written(&schema)));
+            inner.info.output_schema = Some(schema);
+        })
+    }
+
+    /// Ignores arguments that the handler's types do not name. By default they are refused, since
+    /// ignoring a misspelt `dry_run` would run the real thing.
+    #[must_use]
+    pub fn allow_unknown_fields(self) -> Self {
+        self.edit(|inner| {
+            inner.arguments.allow_unknown_fields();
+            inner.info.input_schema = inner.arguments.schema().clone();
+        })
+    }
+
+    /// Runs as a task, which the client polls for, and which has no time limit.
+    #[must_use]
+    pub fn task(self, options: TaskOptions) -> Self {
+        self.edit(|inner| inner.task = Some(options))
+    }
+
+    pub(crate) fn task_options(&self) -> Option<TaskOptions> {
+        self.0.task
+    }
+
+    /// Makes it exist only for callers that meet a condition, as if a
+    /// [filter](crate::ServerBuilder::visible) hid it from the others. Unlike a filter, this leaves
+    /// the caching of everything but the list of tools as it is.
+    #[must_use]
+    pub fn visible(self, condition: impl Fn(&Ctx) -> bool + Send + Sync + 'static) -> Self {
+        self.edit(|inner| inner.conditions.push(Arc::new(condition)))
+    }
+
+    pub(crate) fn conditions(&self) -> &[Arc<Condition>] {
+        &self.0.conditions
+    }
+
+    /// Sets all hints at once.
+    #[must_use]
+    pub fn annotations(self, annotations: ToolAnnotations) -> Self {
+        self.hint(|hints| *hints = annotations)
+    }
+
+    /// Hints whether it leaves everything unchanged.
+    #[must_use]
+    pub fn read_only(self, read_only: bool) -> Self {
+        self.hint(|hints| hints.read_only_hint = Some(read_only))
+    }
+
+    /// Hints whether it may delete or overwrite.
+    #[must_use]
+    pub fn destructive(self, destructive: bool) -> Self {
+        self.hint(|hints| hints.destructive_hint = Some(destructive))
+    }
+
+    /// Hints whether a repeated call changes nothing more.
+    #[must_use]
+    pub fn idempotent(self, idempotent: bool) -> Self {
+        self.hint(|hints| hints.idempotent_hint = Some(idempotent))
+    }
+
+    /// Hints whether it reaches beyond a closed set of things.
+    #[must_use]
+    pub fn open_world(self, open_world: bool) -> Self {
+        self.hint(|hints| hints.open_world_hint = Some(open_world))
+    }
+
+    fn hint(self, change: impl FnOnce(&mut ToolAnnotations)) -> Self {
+        self.edit(|inner| change(inner.info.annotations.get_or_insert_default()))
+    }
+
+    /// The parameters marked `x-mcp-header`, which HTTP clients repeat in headers.
+    pub(crate) fn header_params(&self) -> &[HeaderParam] {
+        self.checker().map_or(&[], Checker::header_params)
+    }
+
+    pub(crate) fn checker(&self) -> Result<&Checker, ToolError> {
+        self.0.arguments.checker()
+    }
+
+    /// One attempt, on the JSON text of the arguments.
+    pub(crate) async fn run(
+        &self,
+        ctx: &Ctx,
+        arguments: Option<&str>,
+    ) -> Result<ToolOutput, ToolError> {
+        let running = (self.0.handler)(ctx, self.checker()?, arguments)?;
+        // The arguments have been checked by now, so bad ones never create a task.
+        if self.0.task.is_some_and(|task| !task.manual) {
+            Box::pin(ctx.detach()).await?;
+        }
+        let output = running.await?;
+        Ok(match self.0.output.as_deref() {
+            Some(Ok(schema)) => output.checked_against(schema, self.key()),
+            _ => output,
+        })
+    }
+}
+
+common_impls!(Tool as Tool);
+
+impl Kind for Tool {
+    const NOUN: &'static str = "tool";
+    const LIST: &'static str = "tools";
+    const PREFIXED: bool = true;
+
+    fn key(&self) -> &str {
+        &self.0.info.name
+    }
+
+    fn faults(&self) -> Vec<String> {
+        let of_output = self.0.info.output_schema.iter().flat_map(pattern_warnings);
+        let of_output = of_output.map(|warning| format!("outputSchema {warning}"));
+        for warning in self.0.arguments.warnings().into_iter().chain(of_output) {
+            warn(format_args!("tool `{}`: {warning}", self.key()));
+        }
+        let mut faults = self.0.arguments.faults("inputSchema");
+        if let Some(Err(found)) = self.0.output.as_deref() {
+            faults.extend(found.iter().map(|fault| format!("outputSchema {fault}")));
+        }
+        faults
+    }
+
+    fn key_fault(name: &str) -> Option<String> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+        if !(1..=128).contains(&name.len()) || !name.bytes().all(allowed) {
+            let rule = "use 1 to 64 ASCII letters, digits, `_` and `-`";
+            return Some(format!("`{name}` is not a valid name; {rule}"));
+        }
+        if name.len() > 64 || name.contains('.') {
+            let advice = "some hosts reject a name with a dot or over 64 characters";
+            warn(format_args!("tool `{name}`: {advice}"));
+        }
+        None
+    }
+
+    fn encode(&self, name: &str, revision: Revision) -> Vec<u8> {
+        let mut info = self.0.info.clone();
+        name.clone_into(&mut info.name);
+        info.lower(revision);
+        json::encode(&info)
+    }
+}

@@ -1,0 +1,35 @@
+//! What a server's author works with: the `Server`, its definitions, and a handler's `Ctx`.
+//!
+//! A server holds tools, a tool's handler takes a `Ctx`, and a `Ctx` leads back to the server. So
+//! the modules of this room refer to each other. That is the crate's only cycle.
+
+mod access;
+mod call;
+mod catalog;
+mod ctx;
+mod definition;
+mod extension;
+pub mod macro_support;
+mod server;
+mod state;
+
+pub(crate) use access::{Caller, check_expiry};
+pub use access::{DefinitionRef, Entry};
+pub(crate) use call::{Call, CallSetup, Handler, Invocation, Taken, tasks_extension};
+pub use call::{Next, Output};
+pub use catalog::{Catalog, Registry, RegistryChange, Update};
+pub(crate) use catalog::{Listing, Snapshot};
+pub use ctx::{Ctx, Elicitation, Handoff};
+pub use definition::{
+    BuildError, CompletionRequest, Definition, Fault, IntoPromptResult, IntoResourceResult,
+    IntoToolResult, Json, Method, Prompt, Resource, ResourcePage, ResourceTemplate, Summarized,
+    TaskOptions, Tool, ToolHandler,
+};
+pub(crate) use definition::{
+    not_found, run_completer,
+    sealed::{Common, Kind},
+};
+pub(crate) use extension::BUILT_IN_METHODS;
+pub use extension::Extension;
+pub use server::{ResourceDefinition, Server, ServerBuilder};
+pub use state::{FromCtx, State};

@@ -1,0 +1,392 @@
+//! Gathers a server's definitions and settings, and checks them together.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use mcp_protocol::{Icon, Implementation};
+
+use super::{Capacity, HandlerSettings, ListSettings, Offers, Parts, Server, TelemetrySettings};
+use crate::{
+    base::{Limits, Slots, ToolError},
+    core::{
+        access::{Entry, Policy, RateLimit},
+        call::{Next, Output},
+        catalog::{Catalog, Published, Update},
+        ctx::Ctx,
+        definition::{BuildError, Fault, Prompt, Resource, ResourceTemplate, Tool},
+        extension::{Extension, Extensions},
+        state::States,
+    },
+    durable::{Listeners, Relay, Storage},
+    replay::SealingKey,
+    schema::{META, Mending},
+    store::{MemoryStore, Records, Store},
+    wire::ReplyFormat,
+};
+
+/// Builds a [`Server`]. Nothing is checked until [`build`](Self::build).
+#[must_use]
+pub struct ServerBuilder {
+    info: Implementation,
+    instructions: Option<String>,
+    limits: Limits,
+    handlers: HandlerSettings,
+    lists: ListSettings,
+    states: States,
+    policy: Policy,
+    rate: Option<(u32, Duration)>,
+    traces_payloads: bool,
+    records: Option<Records>,
+    keys: Option<Vec<SealingKey>>,
+    tools: Vec<Tool>,
+    prompts: Vec<Prompt>,
+    resources: Vec<Resource>,
+    templates: Vec<ResourceTemplate>,
+    catalogs: Vec<(String, Catalog)>,
+    extensions: Vec<Extension>,
+}
+
+impl ServerBuilder {
+    pub(super) fn new(info: Implementation) -> Self {
+        Self {
+            info,
+            instructions: None,
+            limits: Limits::default(),
+            handlers: HandlerSettings {
+                mending: Mending::On,
+                ignored_arguments: vec![META.to_owned()],
+                has_named_meta: false,
+                middleware: Vec::new(),
+            },
+            lists: ListSettings { page_size: usize::MAX, ttl: Duration::ZERO },
+            states: States::default(),
+            policy: Policy::default(),
+            rate: None,
+            traces_payloads: false,
+            records: None,
+            keys: None,
+            tools: Vec::new(),
+            prompts: Vec::new(),
+            resources: Vec::new(),
+            templates: Vec::new(),
+            catalogs: Vec::new(),
+            extensions: Vec::new(),
+        }
+    }
+
+    /// Sets the name that people see.
+    pub fn title(mut self, title: impl Into<String>) -> Self {
+        self.info.title = Some(title.into());
+        self
+    }
+
+    /// Says what the server is for.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.info.description = Some(description.into());
+        self
+    }
+
+    /// Sets the server's home page.
+    pub fn website_url(mut self, url: impl Into<String>) -> Self {
+        self.info.website_url = Some(url.into());
+        self
+    }
+
+    /// Adds an icon. Every result of 2026-07-28 repeats it, so prefer a URL to a `data:` URI.
+    pub fn icon(mut self, icon: Icon) -> Self {
+        self.info.icons.get_or_insert_default().push(icon);
+        self
+    }
+
+    /// Advises the model on using the server. Hosts often put this in the system prompt.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Provides the value that handlers get as [`State<T>`](crate::State), in place of any other
+    /// of its type.
+    pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.states.insert(value);
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Adds a prompt.
+    pub fn prompt(mut self, prompt: Prompt) -> Self {
+        self.prompts.push(prompt);
+        self
+    }
+
+    /// Adds a [`Resource`] or a [`ResourceTemplate`].
+    pub fn resource(mut self, resource: impl ResourceDefinition) -> Self {
+        resource.add_to(&mut self);
+        self
+    }
+
+    /// Serves a catalog's definitions, now and as they change. The server then advertises every
+    /// kind of definition, and that its lists change.
+    pub fn catalog(self, catalog: &Catalog) -> Self {
+        self.catalog_with_prefix("", catalog)
+    }
+
+    /// Serves a catalog with `prefix`, such as `"plugin_"`, before the names of its tools and
+    /// prompts. URIs stay as they are.
+    pub fn catalog_with_prefix(mut self, prefix: impl Into<String>, catalog: &Catalog) -> Self {
+        self.catalogs.push((prefix.into(), catalog.clone()));
+        self
+    }
+
+    /// Adds an [`Extension`], such as [`Apps`](crate::apps::Apps).
+    pub fn extension(mut self, extension: impl Into<Extension>) -> Self {
+        let mut extension = extension.into();
+        let setup = std::mem::take(&mut extension.setup);
+        self.extensions.push(extension);
+        setup.into_iter().fold(self, |builder, setup| setup(builder))
+    }
+
+    /// Lets whoever holds the scope `broad` use what needs any of `narrow`, or what those imply.
+    pub fn scope_implies(
+        mut self,
+        broad: &str,
+        narrow: impl IntoIterator<Item: Into<String>>,
+    ) -> Self {
+        for scope in narrow {
+            self.policy.hierarchy.insert(broad.to_owned(), scope.into());
+        }
+        self
+    }
+
+    /// Decides what exists for a caller. An entry that a filter refuses is left out of lists, is
+    /// unknown to calls and completion, and sends no notification. Lists and resources are then
+    /// never cached as public.
+    ///
+    /// A filter runs for every entry of a list, so keep it quick. With several, all must agree.
+    ///
+    /// ```
+    /// let builder = mcp_server::Server::builder("shop", "1.0.0")
+    ///     .visible(|ctx, entry| !entry.name().starts_with("admin_") || ctx.has_scope("admin"));
+    /// ```
+    pub fn visible(
+        mut self,
+        filter: impl Fn(&Ctx, Entry<'_>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.policy.filters.push(Box::new(filter));
+        self
+    }
+
+    /// Wraps each attempt to call a tool, get a prompt, read a resource or use an extension's
+    /// method, once the caller has been found to have its scopes. The first one added is the
+    /// outermost.
+    ///
+    /// It can refuse with an error, and use the whole [`Ctx`], though around an extension's method
+    /// it cannot ask. An attempt that ends in a question
+    /// usually gives an error that [`is_input_required`](ToolError::is_input_required).
+    ///
+    /// ```
+    /// let builder = mcp_server::Server::builder("shop", "1.0.0").around(|ctx, next| async move {
+    ///     let name = next.entry().name().to_owned();
+    ///     let outcome = next.run().await;
+    ///     tracing::info!("{:?} called {name}: ok={}", ctx.principal(), outcome.is_ok());
+    ///     outcome
+    /// });
+    /// ```
+    pub fn around<F, Fut>(mut self, middleware: F) -> Self
+    where
+        F: Fn(Ctx, Next) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Output, ToolError>> + Send + 'static,
+    {
+        self.handlers.middleware.push(Box::new(move |ctx, next| Box::pin(middleware(ctx, next))));
+        self
+    }
+
+    /// Allows each principal this many requests in a period, in a burst or spread out. Further ones
+    /// are refused with the time to wait.
+    ///
+    /// Every request counts, and so does each round of a call. Anonymous callers share one
+    /// allowance, and each replica counts for itself.
+    pub fn rate_limit(mut self, requests: u32, period: Duration) -> Self {
+        self.rate = Some((requests, period));
+        self
+    }
+
+    /// Whether a tool call's span holds its arguments and result. Off by default, since they can be
+    /// personal or secret.
+    pub fn trace_payloads(mut self, trace: bool) -> Self {
+        self.traces_payloads = trace;
+        self
+    }
+
+    /// Splits lists of registered definitions into pages. By default each comes whole, since some
+    /// hosts never ask for a second page.
+    pub fn page_size(mut self, size: usize) -> Self {
+        self.lists.page_size = size;
+        self
+    }
+
+    /// Lets clients reuse `server/discover` and lists of registered definitions for this long. By
+    /// default they are never fresh.
+    pub fn list_ttl(mut self, ttl: Duration) -> Self {
+        self.lists.ttl = ttl;
+        self
+    }
+
+    /// Whether to mend a tool's argument, or an answer to a form, that misses its schema but can
+    /// mean only one thing, such as `"25"` for a number. On by default.
+    pub fn mend_arguments(mut self, mend: bool) -> Self {
+        self.handlers.mending = if mend { Mending::On } else { Mending::Off };
+        self
+    }
+
+    /// Names fields that a host adds to the arguments of every call, such as `toolCallId`. A tool
+    /// or prompt never sees one, unless it has a parameter of that name. `_meta` is always among
+    /// them.
+    ///
+    /// They also play no part when two rounds of a call, or two calls under
+    /// [`once_for`](Ctx::once_for), are compared. For an input that takes unknown fields, that
+    /// holds for `_meta` only if it is named here.
+    pub fn ignore_arguments(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        for name in names.into_iter().map(Into::into) {
+            self.handlers.has_named_meta |= name == META;
+            self.handlers.ignored_arguments.push(name);
+        }
+        self
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Replaces the default [`MemoryStore`]. Servers with the same name and store are replicas.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.records = Some(Records::new(store, &self.info.name));
+        self
+    }
+
+    /// Sets the keys for the state that a client carries between rounds. The first seals, and all
+    /// of them open.
+    ///
+    /// To rotate, give every replica the new key in second place, then move it first, and drop the
+    /// old one after [`Limits::state_life`]. Without this setting, the server keeps a key in its
+    /// store and rotates it daily.
+    pub fn sealing_keys(mut self, keys: impl IntoIterator<Item = SealingKey>) -> Self {
+        self.keys = Some(keys.into_iter().collect());
+        self
+    }
+
+    /// Checks everything, and reports all faults together.
+    pub fn build(mut self) -> Result<Server, BuildError> {
+        self.policy.rate = self.rate.and_then(|(count, period)| RateLimit::new(count, period));
+        let mut faults = self.setting_faults();
+        let offers = self.offers();
+        let extensions = Extensions::new(self.extensions, &self.states, &mut faults);
+        let own = Update::new().replace_all(self.tools).replace_all(self.prompts);
+        let (own, found) =
+            own.replace_all(self.resources).replace_all(self.templates).into_definitions();
+        faults.extend(found);
+        let listeners = Arc::new(Listeners::default());
+        let published = Published::new(self.states, extensions, &listeners);
+        published.add_source("", &own, &mut faults);
+        for (prefix, catalog) in &self.catalogs {
+            catalog.mount(&published, prefix, &mut faults);
+        }
+        faults.extend(published.extensions.check(&published.load()));
+        BuildError::check(faults)?;
+
+        let shared_store = self.records.as_ref().filter(|_| offers.resources);
+        let relay = shared_store.map(|records| Relay::new(records, &listeners));
+        let records =
+            self.records.unwrap_or_else(|| Records::new(MemoryStore::new(), &self.info.name));
+        Ok(Server(Arc::new(Parts {
+            reply_format: ReplyFormat::new(&self.info, &self.limits),
+            storage: Arc::new(Storage::new(records, self.keys, &self.limits)),
+            capacity: Capacity {
+                calls: Slots::new(self.limits.calls, "calls"),
+                streams: Slots::new(self.limits.streams, "streams"),
+                tasks: Slots::new(self.limits.tasks, "tasks").into(),
+                watchdog: Default::default(),
+            },
+            telemetry: TelemetrySettings {
+                traces_payloads: self.traces_payloads,
+                #[cfg(feature = "otel")]
+                durations: crate::base::metrics::Durations::new(),
+            },
+            info: self.info,
+            instructions: self.instructions,
+            offers,
+            limits: self.limits,
+            lists: self.lists,
+            handlers: self.handlers,
+            policy: self.policy,
+            published,
+            listeners,
+            relay,
+        })))
+    }
+
+    /// A catalog can gain any kind of definition later, so a server with one offers every kind.
+    fn offers(&self) -> Offers {
+        let has_catalog = !self.catalogs.is_empty();
+        Offers {
+            tools: has_catalog || !self.tools.is_empty(),
+            prompts: has_catalog || !self.prompts.is_empty(),
+            resources: has_catalog || !self.resources.is_empty() || !self.templates.is_empty(),
+            completions: has_catalog || !self.prompts.is_empty() || !self.templates.is_empty(),
+            list_changes: has_catalog,
+            tasks: has_catalog || self.tools.iter().any(|tool| tool.task_options().is_some()),
+        }
+    }
+
+    fn setting_faults(&self) -> Vec<Fault> {
+        let limits = self.limits.faults().into_iter();
+        let mut faults: Vec<_> = limits.map(|text| Fault::new("setting", "limits", text)).collect();
+        if self.lists.page_size == 0 {
+            faults.push(Fault::new("setting", "page_size", "a page holds at least one entry"));
+        }
+        if self.rate.is_some() && self.policy.rate.is_none() {
+            faults.push(Fault::new("setting", "rate_limit", "neither of its numbers can be 0"));
+        }
+        let scopes = self.policy.hierarchy.faults();
+        faults.extend(scopes.map(|text| Fault::new("setting", "scope_implies", text)));
+        let keys = self.keys.as_deref().and_then(SealingKey::fault);
+        faults.extend(keys.map(|text| Fault::new("setting", "sealing_keys", text)));
+        faults
+    }
+}
+
+impl fmt::Debug for ServerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerBuilder").field("info", &self.info).finish_non_exhaustive()
+    }
+}
+
+/// A [`Resource`] or a [`ResourceTemplate`].
+pub trait ResourceDefinition: sealed::Add {}
+
+mod sealed {
+    pub trait Add {
+        fn add_to(self, builder: &mut super::ServerBuilder);
+    }
+}
+
+impl ResourceDefinition for Resource {}
+
+impl sealed::Add for Resource {
+    fn add_to(self, builder: &mut ServerBuilder) {
+        builder.resources.push(self);
+    }
+}
+
+impl ResourceDefinition for ResourceTemplate {}
+
+impl sealed::Add for ResourceTemplate {
+    fn add_to(self, builder: &mut ServerBuilder) {
+        builder.templates.push(self);
+    }
+}

@@ -1,0 +1,209 @@
+//! The server: the parts that all of its requests share.
+
+mod builder;
+
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+
+use arc_swap::Guard;
+pub use builder::{ResourceDefinition, ServerBuilder};
+use mcp_protocol::Implementation;
+
+use super::{
+    access::{Entry, Policy},
+    call::Layer,
+    catalog::{Published, Snapshot},
+    extension::Extensions,
+    state::States,
+};
+use crate::{
+    base::{Limits, Slots, runtime::Watchdog},
+    durable::{Follower, Listeners, Relay, Storage},
+    schema::Mending,
+    store::StoreError,
+    wire::ReplyFormat,
+};
+
+/// An MCP server, ready for any transport. Clones are handles to the same server.
+#[derive(Clone)]
+pub struct Server(Arc<Parts>);
+
+/// Only `core` and `serve` know the server. `durable` gets a [`Storage`], and `wire` a
+/// [`ReplyFormat`].
+struct Parts {
+    info: Implementation,
+    instructions: Option<String>,
+    offers: Offers,
+    limits: Limits,
+    lists: ListSettings,
+    handlers: HandlerSettings,
+    policy: Policy,
+    capacity: Capacity,
+    telemetry: TelemetrySettings,
+    published: Arc<Published>,
+    reply_format: ReplyFormat,
+    storage: Arc<Storage>,
+    listeners: Arc<Listeners>,
+    /// Set if the server has resources, and a store that other replicas may share.
+    relay: Option<Arc<Relay>>,
+}
+
+/// What the server advertises. It never changes, because clients remember it.
+#[derive(Clone, Copy)]
+pub(crate) struct Offers {
+    pub(crate) tools: bool,
+    pub(crate) prompts: bool,
+    pub(crate) resources: bool,
+    pub(crate) completions: bool,
+    pub(crate) list_changes: bool,
+    pub(crate) tasks: bool,
+}
+
+/// How lists of registered definitions are sent.
+#[derive(Clone, Copy)]
+pub(crate) struct ListSettings {
+    pub(crate) page_size: usize,
+    pub(crate) ttl: Duration,
+}
+
+/// What happens between a request and its handler.
+pub(crate) struct HandlerSettings {
+    pub(crate) mending: Mending,
+    pub(crate) ignored_arguments: Vec<String>,
+    /// The author named `_meta` among them. It is ignored by default too, but then still counts
+    /// where arguments are compared.
+    pub(crate) has_named_meta: bool,
+    pub(crate) middleware: Vec<Layer>,
+}
+
+/// Counts what runs at once.
+pub(crate) struct Capacity {
+    pub(crate) calls: Slots,
+    pub(crate) streams: Slots,
+    pub(crate) tasks: Arc<Slots>,
+    pub(crate) watchdog: Watchdog,
+}
+
+pub(crate) struct TelemetrySettings {
+    /// Whether spans hold a tool's arguments and result.
+    pub(crate) traces_payloads: bool,
+    #[cfg(feature = "otel")]
+    pub(crate) durations: crate::base::metrics::Durations,
+}
+
+impl Server {
+    /// Starts a server with this name and version. Replicas must have the same name, since stored
+    /// records and sealed state are bound to it.
+    pub fn builder(name: impl Into<String>, version: impl Into<String>) -> ServerBuilder {
+        ServerBuilder::new(Implementation::new(name, version))
+    }
+
+    /// What the server tells clients about itself.
+    pub fn info(&self) -> &Implementation {
+        &self.0.info
+    }
+
+    /// Its advice for the model.
+    pub fn instructions(&self) -> Option<&str> {
+        self.0.instructions.as_deref()
+    }
+
+    /// Its limits, some of which a transport enforces.
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// The scopes that its definitions need at this moment, in order. A transport that cannot
+    /// authenticate should refuse to start unless there are none.
+    pub fn scopes(&self) -> Vec<String> {
+        let (snapshot, methods) = (self.snapshot(), self.extensions().methods.iter());
+        let entries = snapshot.entries().chain(methods.map(|(name, it)| Entry::new(name, it)));
+        let scopes: BTreeSet<_> = entries.flat_map(|entry| entry.scopes()).collect();
+        scopes.into_iter().cloned().collect()
+    }
+
+    /// Tells the subscribers to a resource, on every replica, that its contents changed. It never
+    /// blocks. A handler reaches it through [`Ctx::server`](crate::Ctx::server).
+    pub fn resource_updated(&self, uri: impl AsRef<str>) {
+        self.0.listeners.resource_updated(uri.as_ref());
+        if let Some(relay) = self.relay() {
+            relay.publish(uri.as_ref());
+        }
+    }
+
+    /// Declares that an effect whose outcome is unknown did not happen, so that the next attempt
+    /// runs it. The reference is in the error that the client got, and in the log.
+    ///
+    /// Gives false if no such effect is waiting for a decision: it is recorded, its call is still
+    /// running, or the record has expired.
+    pub async fn clear_effect(&self, reference: &str) -> Result<bool, StoreError> {
+        self.0.storage.clear_effect(reference).await
+    }
+}
+
+/// The parts, for the rest of the crate.
+impl Server {
+    /// The definitions as they are at this moment.
+    pub(crate) fn snapshot(&self) -> Guard<Arc<Snapshot>> {
+        self.0.published.load()
+    }
+
+    pub(crate) fn states(&self) -> &States {
+        &self.0.published.states
+    }
+
+    pub(crate) fn extensions(&self) -> &Extensions {
+        &self.0.published.extensions
+    }
+
+    pub(crate) fn offers(&self) -> Offers {
+        self.0.offers
+    }
+
+    pub(crate) fn lists(&self) -> ListSettings {
+        self.0.lists
+    }
+
+    pub(crate) fn handlers(&self) -> &HandlerSettings {
+        &self.0.handlers
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.0.policy
+    }
+
+    pub(crate) fn capacity(&self) -> &Capacity {
+        &self.0.capacity
+    }
+
+    pub(crate) fn telemetry(&self) -> &TelemetrySettings {
+        &self.0.telemetry
+    }
+
+    pub(crate) fn reply_format(&self) -> &ReplyFormat {
+        &self.0.reply_format
+    }
+
+    pub(crate) fn storage(&self) -> &Arc<Storage> {
+        &self.0.storage
+    }
+
+    pub(crate) fn listeners(&self) -> &Arc<Listeners> {
+        &self.0.listeners
+    }
+
+    pub(crate) fn relay(&self) -> Option<&Arc<Relay>> {
+        self.0.relay.as_ref()
+    }
+
+    /// Has the resource updates of other replicas reach this one's listeners, until the result is
+    /// dropped.
+    pub(crate) async fn follow_replicas(&self) -> Option<Arc<Follower>> {
+        Some(self.relay()?.follow().await)
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("info", &self.0.info).finish_non_exhaustive()
+    }
+}

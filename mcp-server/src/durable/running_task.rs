@@ -1,0 +1,53 @@
+//! What a task has in the process that runs it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::base::{Slot, Slots, ToolError};
+
+/// The longest status message. It is kept short because every write of the record repeats it.
+const MESSAGE_BYTES: usize = 1024;
+
+/// The handler reports its progress here, and the task's lease takes that to the record.
+pub(crate) struct RunningTask {
+    progress: Mutex<Progress>,
+    slot: Mutex<Option<Slot<Arc<Slots>>>>,
+}
+
+struct Progress {
+    highest: f64,
+    /// The status message, until the lease has taken it.
+    unwritten: Option<String>,
+}
+
+impl RunningTask {
+    /// Fails if the server is at its limit of tasks.
+    pub(crate) fn new(slots: &Arc<Slots>) -> Result<Arc<Self>, ToolError> {
+        let slot = Slots::take(slots.clone())?;
+        let progress = Progress { highest: f64::NEG_INFINITY, unwritten: None };
+        Ok(Arc::new(Self { progress: progress.into(), slot: Some(slot).into() }))
+    }
+
+    pub(crate) fn progress(&self, value: f64, total: Option<f64>, message: Option<&str>) {
+        let mut progress = self.progress.lock();
+        if value.is_finite() && value > progress.highest {
+            let text = match (message, total) {
+                (Some(text), _) => text[..text.floor_char_boundary(MESSAGE_BYTES)].to_owned(),
+                (None, Some(total)) => format!("{value} of {total}"),
+                (None, None) => value.to_string(),
+            };
+            *progress = Progress { highest: value, unwritten: Some(text) };
+        }
+    }
+
+    pub(super) fn take_message(&self) -> Option<String> {
+        self.progress.lock().unwritten.take()
+    }
+
+    /// Called when the attempt ends. `Drop` would be too late, since the handler may have given a
+    /// clone of its `Ctx` to something that lives on.
+    pub(crate) fn free_slot(&self) {
+        self.slot.lock().take();
+    }
+}

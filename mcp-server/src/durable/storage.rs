@@ -1,0 +1,89 @@
+//! One server's store, and the names of the records in it.
+
+use serde_json::{Value, json};
+
+use super::sealing::Keys;
+use crate::{
+    base::{Limits, Principal, ToolError, runtime},
+    replay::{CallRecord, Effect, Journal, SealedState, SealingKey, Unopened},
+    store::{Key, Records, StoreError},
+};
+
+/// The kinds of record: a call's own, and that of the key of a `once_for`.
+const CALL: &str = "call";
+const BUSINESS: &str = "once";
+
+/// A server's records and sealing keys, with the limits that say how long they last.
+pub(crate) struct Storage {
+    pub(crate) records: Records,
+    pub(super) limits: Limits,
+    keys: Keys,
+}
+
+impl Storage {
+    /// Without `keys`, it keeps keys of its own in the store.
+    pub(crate) fn new(records: Records, keys: Option<Vec<SealingKey>>, limits: &Limits) -> Self {
+        let keys = Keys::new(keys, &records, limits.state_life);
+        Self { records, limits: limits.clone(), keys }
+    }
+
+    /// Names the record of the call or task with this id. The name includes the caller, so no other
+    /// caller can reach the record.
+    pub(crate) fn call_key(&self, caller: Option<&Principal>, id: &str) -> Key {
+        self.records.key(CALL, &Principal::identity(caller), &json!(id))
+    }
+
+    /// Names the record of the key of a `once_for`.
+    pub(crate) fn business_key(&self, caller: Option<&Principal>, name: &Value) -> Key {
+        self.records.key(BUSINESS, &Principal::identity(caller), name)
+    }
+
+    /// Names an effect for an operator. The reference holds only digests and the step's key.
+    pub(crate) fn effect_reference(&self, record: &Key, step: &str) -> String {
+        format!("{}/{step}", self.records.path(record))
+    }
+
+    /// Removes the claim that a reference names, unless an attempt holds the record's lease.
+    pub(crate) async fn clear_effect(&self, reference: &str) -> Result<bool, StoreError> {
+        let [kind @ (CALL | BUSINESS), owner, id, step] =
+            reference.splitn(4, '/').collect::<Vec<_>>()[..]
+        else {
+            return Ok(false);
+        };
+        let now = self.records.now().await?;
+        let clear = |record: Option<CallRecord>| {
+            let mut record = record.filter(|record| !record.is_leased(now))?;
+            matches!(record.effects.remove(step)?, Effect::Claimed(_)).then_some(record)
+        };
+        let key = self.records.key_at(kind, owner, id);
+        Ok(self.records.update(&key, self.limits.record_life, clear).await?.is_some())
+    }
+
+    /// Gives the text of `requestState`. The journal notes this store's name, so that a later round
+    /// on another store is refused and cannot repeat an effect.
+    pub(crate) async fn seal(
+        &self,
+        mut journal: Journal,
+        binding: &[u8],
+    ) -> Result<String, StoreError> {
+        let now = runtime::unix_time();
+        let (period, key) = self.keys.for_sealing(now).await?;
+        if journal.store.is_none() {
+            journal.store = Some(self.records.name().await?);
+        }
+        Ok(SealedState::seal(&journal, (period, &key), binding, now, self.limits.state_life)
+            .to_text())
+    }
+
+    /// Opens a `requestState` with the key of its period.
+    pub(crate) async fn open(
+        &self,
+        sealed: &SealedState,
+        binding: &[u8],
+    ) -> Result<Journal, ToolError> {
+        let now = runtime::unix_time();
+        let keys = self.keys.for_opening(sealed.period(), now).await;
+        let keys = keys.map_err(StoreError::into_refusal)?;
+        sealed.open(&keys, binding, now).map_err(Unopened::into_error)
+    }
+}

@@ -1,0 +1,25 @@
+//! The rules by which a handler can run again without repeating itself.
+//!
+//! Everything here is a pure function of its arguments: no I/O, no tokio, and the time is passed
+//! in.
+//!
+//! - `journal`: the answers and step values that a call remembers.
+//! - `attempt`: one run of a handler against a journal.
+//! - `seal`: a journal as encrypted text, for the client to carry between rounds.
+//! - `record`: what the store holds for a call that has an effect or is a task.
+//! - `task`: the part of a record that describes a task.
+
+mod attempt;
+mod journal;
+mod record;
+mod seal;
+mod task;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use attempt::{Attempt, Ending};
+pub(crate) use journal::{Journal, malformed};
+pub(crate) use record::{CallRecord, ClaimOutcome, Effect, ReleaseReason};
+pub use seal::SealingKey;
+pub(crate) use seal::{SealedState, Unopened};
+pub(crate) use task::{DetailedTask, Status, TaskRequest, TaskState, TaskTool};

@@ -1,0 +1,188 @@
+//! A call's record in the store, and the rules for changing it.
+//!
+//! Making any change here twice has the same result as making it once. That is needed because a
+//! write is tried again when the store's answer to it is lost.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use mcp_protocol::{ErrorCode, ErrorObject, InputRequests};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    journal::Journal,
+    task::{Status, TaskState, TaskTool, ToolMatch},
+};
+
+/// How long a task waits for a replica that still has its version of the tool.
+const DEPLOY_TIME: Duration = Duration::from_secs(60);
+/// How long the holder of a task's lapsed lease has to renew it. The holder may be alive, and only
+/// have been unable to reach the store.
+const LAST_CHANCE_MILLIS: u64 = 2000;
+
+/// What a call keeps in the store once it has an effect or is a task. The key of a `once_for` has
+/// such a record too. The names of all fields and variants in it are part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CallRecord {
+    pub(crate) lease: Option<LeaseTerm>,
+    pub(crate) journal: Journal,
+    /// These are kept outside the journal, because an attempt that has lost the lease may still
+    /// record how its effect ended.
+    pub(crate) effects: BTreeMap<String, Effect>,
+    /// The JSON text of a successful result, for a client that sends the last round again.
+    pub(crate) result: Option<String>,
+    /// The digest of the arguments that the key of a `once_for` was used with.
+    pub(crate) arguments: Option<String>,
+    pub(crate) task: Option<TaskState>,
+}
+
+/// Who holds a record's lease, and until when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LeaseTerm {
+    holder: String,
+    /// Milliseconds on the store's clock.
+    until: u64,
+    /// It has lapsed, and was extended once by [`LAST_CHANCE_MILLIS`].
+    is_doubted: bool,
+}
+
+/// The state of one `once` step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Effect {
+    /// An attempt began it, under this random claim id. It is running, or its outcome is unknown.
+    Claimed(String),
+    /// It happened, and gave this JSON text.
+    Done(String),
+    /// It happened, and its value could not be kept.
+    Unrecorded,
+}
+
+/// How a claimed effect ended.
+#[derive(Clone, Debug)]
+pub(crate) struct ClaimOutcome {
+    pub(crate) key: String,
+    pub(crate) claim: String,
+    /// `None` if the effect did not happen, and so may be claimed again.
+    pub(crate) effect: Option<Effect>,
+}
+
+/// Why an attempt gives up the lease, with what it leaves in the record.
+#[derive(Clone, Debug)]
+pub(crate) enum ReleaseReason {
+    /// The attempt has nothing to add to the record.
+    NothingToKeep,
+    /// A request ended. `result` is set if it was a success that a resend should get too.
+    RequestEnded { journal: Journal, result: Option<String> },
+    /// A task was stopped in good order, and may go on elsewhere.
+    TaskInterrupted,
+    /// A task waits for the answers to these questions.
+    TaskAsked(Journal, InputRequests),
+    /// A task ended, with the JSON text of its result or with an error.
+    TaskEnded(Result<String, ErrorObject>),
+}
+
+impl CallRecord {
+    /// A lease that has lapsed is still its holder's, until another attempt takes it.
+    pub(crate) fn is_held_by(&self, holder: &str) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.holder == holder)
+    }
+
+    /// Whether it has a lease that has not lapsed.
+    pub(crate) fn is_leased(&self, now: u64) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.until > now)
+    }
+
+    /// Gives the lease to `holder`, or renews it.
+    pub(crate) fn lease_to(&mut self, holder: &str, now: u64, length: Duration) {
+        let until = now.saturating_add(length.as_millis().try_into().unwrap_or(u64::MAX));
+        self.lease = Some(LeaseTerm { holder: holder.to_owned(), until, is_doubted: false });
+    }
+
+    /// The journal, with the value of each finished effect among its steps.
+    pub(crate) fn journal_with_effects(&self) -> Journal {
+        let mut journal = self.journal.clone();
+        journal.steps.extend(self.effects.iter().filter_map(|(key, effect)| match effect {
+            Effect::Done(json) => Some((key.clone(), json.clone())),
+            _ => None,
+        }));
+        journal
+    }
+
+    /// Claims the effect `key` and gives `None`, or gives what an earlier claim left there.
+    pub(crate) fn claim(&mut self, key: &str, claim: &str) -> Option<Effect> {
+        let mine = Effect::Claimed(claim.to_owned());
+        let effect = self.effects.entry(key.to_owned()).or_insert_with(|| mine.clone());
+        (*effect != mine).then(|| effect.clone())
+    }
+
+    /// Replaces a claim with its outcome. This is the one change that needs no lease, since only
+    /// the attempt that made a claim knows its id.
+    pub(crate) fn end_claim(&mut self, ClaimOutcome { key, claim, effect }: &ClaimOutcome) {
+        if matches!(self.effects.get(key), Some(Effect::Claimed(held)) if held == claim) {
+            self.effects.remove(key);
+            self.effects.extend(effect.clone().map(|effect| (key.clone(), effect)));
+        }
+    }
+
+    /// Frees the lease, and keeps what the attempt left. If `holder` has lost the lease, this
+    /// changes nothing.
+    pub(crate) fn release(&mut self, holder: &str, reason: ReleaseReason, now: u64) {
+        if !self.is_held_by(holder) {
+            return;
+        }
+        self.lease = None;
+        match (reason, self.task.as_mut().filter(|task| task.status == Status::Working)) {
+            (ReleaseReason::RequestEnded { journal, result }, None) => {
+                (self.journal, self.result) = (journal, result);
+            }
+            (ReleaseReason::TaskInterrupted, Some(task)) => {
+                (task.status, task.updated) = (Status::Interrupted, now);
+            }
+            (ReleaseReason::TaskAsked(journal, questions), Some(task)) => {
+                self.journal = journal;
+                task.wait_for(questions, now);
+            }
+            (ReleaseReason::TaskEnded(outcome), Some(task)) => {
+                self.journal = Journal::default();
+                task.end(outcome.map_or_else(Status::Failed, Status::Completed), now);
+            }
+            _ => {}
+        }
+    }
+
+    /// Decides whether the record's task runs in this process, given that no live lease is on it.
+    ///
+    /// If so, this gives what `reserve` gave, and the caller must take the lease. `reserve` makes
+    /// room for one more task, and is only called for a task that should be running. A task that
+    /// can never go on is marked as failed.
+    pub(crate) fn take_up_task<Reservation>(
+        &mut self,
+        tool: TaskTool<'_>,
+        now: u64,
+        reserve: impl FnOnce() -> Option<Reservation>,
+    ) -> Option<Reservation> {
+        let task = self.task.as_mut()?;
+        if !matches!(task.status, Status::Working | Status::Interrupted) {
+            return None;
+        }
+        let tool = task.match_with(tool);
+        let idle = Duration::from_millis(now.saturating_sub(task.updated));
+        if tool == ToolMatch::OtherVersion && idle < DEPLOY_TIME {
+            return None;
+        }
+        if let Some(lapsed) = self.lease.as_mut().filter(|lease| !lease.is_doubted) {
+            (lapsed.until, lapsed.is_doubted) = (now + LAST_CHANCE_MILLIS, true);
+            return None;
+        }
+        let reservation = reserve()?;
+        // An attempt that ends in good order frees its lease.
+        let has_crashed = self.lease.take().is_some();
+        let Err(reason) = task.restart(has_crashed, tool) else { return Some(reservation) };
+        let claimed = self.effects.iter().filter(|(_, it)| matches!(it, Effect::Claimed(_)));
+        let message = match claimed.map(|(key, _)| format!("`{key}`")).collect::<Vec<_>>() {
+            steps if steps.is_empty() => reason.into(),
+            steps => format!("{reason}. The outcome of {} is unknown", steps.join(", ")),
+        };
+        task.end(Status::Failed(ErrorObject::new(ErrorCode::INTERNAL_ERROR, message)), now);
+        None
+    }
+}

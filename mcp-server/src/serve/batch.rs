@@ -1,0 +1,77 @@
+//! Gathers the replies to a batch of 2025-03-26 into one array.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::stream::{BoxStream, SelectAll, StreamExt};
+use mcp_protocol::{ErrorCode, ErrorObject, RequestId};
+use serde::Deserialize;
+
+use crate::{base::Limits, core::Call, wire::Outgoing};
+
+pub(super) struct Batch {
+    /// The calls that its requests have started.
+    calls: Vec<Arc<Call>>,
+    running: SelectAll<BoxStream<'static, Outgoing>>,
+    /// The replies so far, each after a comma.
+    replies: Vec<u8>,
+    limit: usize,
+}
+
+impl Batch {
+    pub(super) fn new(limits: &Limits) -> Self {
+        Self {
+            calls: Vec::new(),
+            running: SelectAll::new(),
+            replies: Vec::new(),
+            limit: limits.result_bytes,
+        }
+    }
+
+    /// Adds a call whose `messages` end with its reply.
+    pub(super) fn add_call(&mut self, call: Arc<Call>, messages: BoxStream<'static, Outgoing>) {
+        self.calls.push(call);
+        self.running.push(messages);
+    }
+
+    pub(super) fn calls(&self) -> &[Arc<Call>] {
+        &self.calls
+    }
+
+    /// Passes on the calls' notifications and questions, and at the end gives the array of replies.
+    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Outgoing>> {
+        while let Some(message) = ready!(self.running.poll_next_unpin(cx)) {
+            if !message.is_reply() {
+                return Poll::Ready(Some(message));
+            }
+            self.add_reply(&message);
+        }
+        Poll::Ready(self.take_reply())
+    }
+
+    /// A reply that would take the array past the size limit is replaced by an error.
+    pub(super) fn add_reply(&mut self, reply: &Outgoing) {
+        #[derive(Deserialize)]
+        struct Identified {
+            id: RequestId,
+        }
+        self.replies.push(b',');
+        if self.replies.len() + reply.as_bytes().len() <= self.limit {
+            return self.replies.extend(reply.as_bytes());
+        }
+        let id = serde_json::from_slice(reply.as_bytes()).ok().map(|Identified { id }| id);
+        let message = format!("The batch's replies are past the limit of {} bytes", self.limit);
+        let error = Outgoing::error(id, ErrorObject::new(ErrorCode::INTERNAL_ERROR, message));
+        self.replies.extend(error.as_bytes());
+    }
+
+    /// The array, unless it is empty.
+    pub(super) fn take_reply(&mut self) -> Option<Outgoing> {
+        let mut json = std::mem::take(&mut self.replies);
+        *json.first_mut()? = b'[';
+        json.push(b']');
+        Some(Outgoing::reply(json))
+    }
+}

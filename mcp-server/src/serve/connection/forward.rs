@@ -1,0 +1,115 @@
+//! Runs the stream of one frame, and moves its messages to the connection's queue.
+
+use std::{
+    fmt,
+    sync::atomic::Ordering::Relaxed,
+    task::{Context, Poll, Waker},
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::in_place::Stopwatch;
+use crate::{
+    base::runtime,
+    serve::{link::Admitted, methods::subscriptions, stream::ReplyStream},
+    wire::Outgoing,
+};
+
+/// A frame that has been accepted, and whose work has not begun.
+pub(super) struct Forwarder {
+    pub(super) stream: ReplyStream,
+    /// Set for the call of a silent tool.
+    pub(super) stopwatch: Option<Stopwatch>,
+    pub(super) admitted: Admitted,
+}
+
+impl Forwarder {
+    /// Runs it in a task, once it has its turn. Gives how many of the connection's frames now wait
+    /// for a worker thread.
+    pub(super) fn spawn(mut self) -> usize {
+        let ahead = self.admitted.link().unpolled.fetch_add(1, Relaxed);
+        runtime::spawn(async move {
+            self.admitted.link().unpolled.fetch_sub(1, Relaxed);
+            self.admitted.turn().await;
+            if let Some(rest) = self.start() {
+                rest.await;
+            }
+        });
+        ahead + 1
+    }
+
+    /// Runs a silent tool until it first waits. Gives what is left to do, if anything is.
+    fn start(mut self) -> Option<BoxFuture<'static, ()>> {
+        // No waker is needed, since `forward` polls again.
+        let cx = &mut Context::from_waker(Waker::noop());
+        let first = self.stopwatch.as_ref().map(|it| it.time(|| self.stream.poll_next(cx)));
+        match first.unwrap_or(Poll::Pending) {
+            Poll::Ready(last) if last.as_ref().is_none_or(Outgoing::is_reply) => {
+                self.finish(last);
+                None
+            }
+            first => Some(self.forward(first).boxed()),
+        }
+    }
+
+    /// Moves all its messages to the connection. `first` is what a poll has given already.
+    pub(super) async fn forward(mut self, first: Poll<Option<Outgoing>>) {
+        let mut next = match first {
+            Poll::Ready(first) => first,
+            Poll::Pending => self.stream.next().await,
+        };
+        let has_streamed = next.as_ref().is_some_and(|message| !message.is_reply());
+        while let Some(message) = next.take_if(|message| !message.is_reply()) {
+            // The next is taken only when the transport has this one. Until then it stays in the
+            // call's outbox, where newer progress replaces older.
+            if self.admitted.link().send_and_wait(message).await {
+                next = self.stream.next().await;
+            }
+        }
+        // On a duplex connection, a server that ends a subscription must also cancel its request.
+        // That comes after the reply, since a client ignores the reply to a cancelled request.
+        if let Some(id) = self.stream.subscription_id().filter(|_| has_streamed && next.is_some()) {
+            self.admitted.send_after_reply(subscriptions::cancellation(id));
+        }
+        self.finish(next);
+    }
+
+    fn finish(self, reply: Option<Outgoing>) {
+        // The stopwatch is dropped before the reply is queued. Otherwise the client's next call
+        // could see this one as running, and so not run in place.
+        drop(self.stopwatch);
+        self.admitted.finish(reply);
+    }
+}
+
+/// A call that is likely to end at once, from
+/// [`Connection::receive_in_place`](crate::Connection::receive_in_place). Dropping it gives it a
+/// task of its own, like any other.
+#[must_use]
+pub struct QuickCall(pub(super) Option<Forwarder>);
+
+impl QuickCall {
+    /// Runs the handler on this thread, which must be in the runtime's context, until it returns or
+    /// first waits. The rest goes on in a task.
+    ///
+    /// The handler may yet take any time, so something else must be ready to take over the reading.
+    pub fn start(mut self) {
+        if let Some(rest) = self.0.take().and_then(Forwarder::start) {
+            runtime::spawn(rest);
+        }
+    }
+}
+
+impl Drop for QuickCall {
+    fn drop(&mut self) {
+        if let Some(forwarder) = self.0.take() {
+            forwarder.spawn();
+        }
+    }
+}
+
+impl fmt::Debug for QuickCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("QuickCall").field(&self.0.as_ref().map(|it| &it.stream)).finish()
+    }
+}

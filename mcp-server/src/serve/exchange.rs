@@ -1,0 +1,145 @@
+//! One frame in, and nothing, a reply or a stream out. This is the first of the two seams for
+//! transports, and the second, `Connection`, is built on it.
+
+use bytes::Bytes;
+use mcp_protocol::frame::Frame;
+
+use super::{
+    batch::Batch,
+    change_stream::{self, Start},
+    dispatch, era,
+    inbound::{Inbound, UNNAMED_REVISION},
+    message::{self, NoRequest, RawRequest},
+    peer::Peer,
+    request::Request,
+    stream::Exchange,
+};
+use crate::{base::Refusal, core::Server, wire::Outgoing};
+
+impl Server {
+    /// Takes one message, or one batch, from a transport that pairs each request with its own
+    /// response, as HTTP does. A duplex transport uses [`Connection`](crate::Connection) instead.
+    ///
+    /// It waits for nothing but the store, and that only for an older client's settings, answers
+    /// and cancellations.
+    pub async fn exchange(&self, frame: Bytes, mut inbound: Inbound<'_>) -> Exchange {
+        if inbound.has_unknown_session && !message::is_handshake(&frame, self.limits()) {
+            return unknown_session();
+        }
+        serve_frame(self, &frame, &mut inbound).await
+    }
+
+    /// Opens the stream on which an older client hears of changes, for HTTP's GET. It has no
+    /// reply, and ends when the client opens a newer one.
+    ///
+    /// It gives [`Exchange::Nothing`] if `inbound` has no session or the server has nothing that
+    /// can change, and a reply if it refuses the stream.
+    pub async fn listen(&self, inbound: Inbound<'_>) -> Exchange {
+        if inbound.has_unknown_session {
+            return unknown_session();
+        }
+        change_stream::open(self, &inbound, Start::OnTime).await
+    }
+
+    /// The reply to a message past [`Limits::message_bytes`](crate::Limits::message_bytes), which
+    /// the transport did not keep. A few hundred bytes from each end are enough to find the id.
+    ///
+    /// `None` if it is plainly a notification, or a response, which fails the call that waits for
+    /// it.
+    pub async fn refuse_oversized(
+        &self,
+        start: &[u8],
+        end: &[u8],
+        inbound: Inbound<'_>,
+    ) -> Option<Outgoing> {
+        match serve_other(self, message::oversized(start, end, self.limits()), &inbound).await {
+            Exchange::Reply(refusal) => Some(refusal),
+            _ => None,
+        }
+    }
+}
+
+/// Serves a message or a batch. The rare cases are boxed here and in later steps, because an
+/// `async fn` takes as much memory as the largest future that it may await.
+pub(super) async fn serve_frame(
+    server: &Server,
+    frame: &Bytes,
+    inbound: &mut Inbound<'_>,
+) -> Exchange {
+    match message::split(frame, server.limits(), inbound.handshake_revision()) {
+        Ok(Frame::Single(text)) => serve_message(server, frame, text, inbound).await,
+        Ok(Frame::Batch(texts)) => Box::pin(serve_batch(server, frame, texts, inbound)).await,
+        Err(other) => Box::pin(serve_other(server, other, inbound)).await,
+    }
+}
+
+async fn serve_batch(
+    server: &Server,
+    frame: &Bytes,
+    texts: Vec<&str>,
+    inbound: &mut Inbound<'_>,
+) -> Exchange {
+    let mut batch = Batch::new(server.limits());
+    for text in texts {
+        match serve_message(server, frame, text, inbound).await {
+            Exchange::Nothing => {}
+            Exchange::Reply(reply) => batch.add_reply(&reply),
+            Exchange::Stream(stream) => stream.add_to(&mut batch),
+        }
+    }
+    Exchange::of_batch(batch)
+}
+
+/// `text` is a slice of `frame`.
+async fn serve_message(
+    server: &Server,
+    frame: &Bytes,
+    text: &str,
+    inbound: &mut Inbound<'_>,
+) -> Exchange {
+    let raw = match RawRequest::read(text, server.limits()) {
+        Ok(raw) => raw,
+        Err(other) => return Box::pin(serve_other(server, other, inbound)).await,
+    };
+    if let Some(refusal) = inbound.link.as_ref().and_then(|link| link.refusal_of(&raw.id)) {
+        return Exchange::Reply(refusal);
+    }
+    let request = Request::new(server, frame, &raw, inbound, era::revision_of(&raw, inbound));
+    let exchange = dispatch::dispatch(&request).await;
+    drop(request);
+    // A duplex connection remembers its handshake, and the ids of its running calls.
+    match (&inbound.link, &exchange) {
+        (Some(_), Exchange::Reply(reply)) if let Some(session) = reply.session() => {
+            inbound.session = Some(session.clone());
+        }
+        (Some(link), Exchange::Stream(stream)) => {
+            stream.calls().iter().for_each(|call| link.register(call))
+        }
+        _ => {}
+    }
+    exchange
+}
+
+async fn serve_other(server: &Server, message: NoRequest, inbound: &Inbound<'_>) -> Exchange {
+    let peer = inbound.link.clone().map(Peer::Connected).or_else(|| inbound.peer(server));
+    let delivered = match (message, peer) {
+        (NoRequest::Invalid(refusal), _) => return Exchange::Reply(*refusal),
+        (NoRequest::Cancellation(id), Some(peer)) => peer.cancel(&id).await,
+        (NoRequest::Answer(id, answer), Some(peer)) => {
+            peer.answer(&id, *answer, server.limits().answer_time).await
+        }
+        _ => Ok(()),
+    };
+    match delivered {
+        Ok(()) => Exchange::Nothing,
+        // Without an error, the client would believe that its message was delivered.
+        Err(error) => {
+            Exchange::Reply(Outgoing::failed(None, error.into_refusal(), UNNAMED_REVISION))
+        }
+    }
+}
+
+fn unknown_session() -> Exchange {
+    let advice = "This `Mcp-Session-Id` is not known here; send `initialize` for a new one";
+    Exchange::Reply(Outgoing::invalid_request(None, advice).with_refusal(Refusal::UnknownSession))
+}

@@ -1,0 +1,110 @@
+//! `tasks/get`, `tasks/update`, `tasks/cancel`, and status notifications.
+
+use std::sync::Arc;
+
+use mcp_protocol::{JsonObject, method};
+use serde::Serialize;
+
+use crate::{
+    base::{ToolError, excerpt, runtime},
+    core::Call,
+    replay::{DetailedTask, Status},
+    serve::{
+        request::{Request, input_responses, required},
+        revive::edit_and_take_up,
+        stream::{Exchange, ReplyStream},
+        supervise::Role,
+    },
+    store::{POLL, StoreError},
+    wire::Outgoing,
+};
+
+/// Serves `tasks/get`, `tasks/update` and `tasks/cancel`. The first two can start a handler.
+pub(crate) fn serve(request: &Request<'_>) -> Result<Exchange, ToolError> {
+    let (call, method) = (request.call()?, request.raw.method.to_string());
+    call.require_tasks()?;
+    let id = required("taskId", request.raw.params.task_id)?.into_owned();
+    let responses = input_responses(request.raw.params.input_responses.map(str::as_bytes))?;
+    Ok(Exchange::Stream(ReplyStream::new(call, None, Role::Call, |call| async move {
+        let reply = match &*method {
+            method::TASKS_GET => get(&call, &id).await,
+            method::TASKS_UPDATE => update(&call, &id, &responses).await,
+            _ => cancel(&call, &id).await,
+        };
+        Some(reply.unwrap_or_else(|error| call.encoder().failure(error)))
+    })))
+}
+
+fn unknown_task(id: &str) -> ToolError {
+    ToolError::invalid_params(format_args!("Unknown or expired task: {}", excerpt(id)))
+}
+
+async fn get(call: &Arc<Call>, id: &str) -> Result<Outgoing, ToolError> {
+    let task =
+        edit_and_take_up(call, id, |_, _, _| Ok(())).await?.ok_or_else(|| unknown_task(id))?;
+    Ok(call.encoder().result(&task.detailed(id, call.server.limits())).finish())
+}
+
+async fn update(call: &Arc<Call>, id: &str, responses: &JsonObject) -> Result<Outgoing, ToolError> {
+    let limits = call.server.limits();
+    let task = edit_and_take_up(call, id, |task, journal, now| {
+        task.answer(journal, responses, limits, now)
+    });
+    task.await?.ok_or_else(|| unknown_task(id))?;
+    Ok(call.encoder().empty().finish())
+}
+
+/// It needs no scope, so that an owner can always stop a task.
+async fn cancel(call: &Arc<Call>, id: &str) -> Result<Outgoing, ToolError> {
+    let lease = call.lease(call.record_key(id), runtime::Handle::current());
+    let cancelled = lease.change(|change| {
+        change.record.task.as_mut().map(|task| task.end(Status::Cancelled, change.now))
+    });
+    cancelled.await.map_err(StoreError::into_refusal)?.ok_or_else(|| unknown_task(id))?;
+    Ok(call.encoder().empty().finish())
+}
+
+/// Those of the ids that name one of the caller's tasks.
+pub(super) async fn watchable(
+    call: &Arc<Call>,
+    mut ids: Vec<String>,
+) -> Result<Vec<String>, ToolError> {
+    ids.sort_unstable();
+    ids.dedup();
+    let mut known = Vec::new();
+    for id in ids {
+        known.extend(edit_and_take_up(call, &id, |_, _, _| Ok(())).await?.map(|_| id));
+    }
+    Ok(known)
+}
+
+/// Tells a subscriber of a task's state, now and whenever it changes, until it ends.
+pub(super) async fn follow(call: &Arc<Call>, id: &str, meta: &JsonObject) {
+    #[derive(Serialize)]
+    struct Params<'a> {
+        #[serde(flatten)]
+        task: DetailedTask<'a>,
+        _meta: &'a JsonObject,
+    }
+    let key = call.record_key(id);
+    let (mut watch, mut told) = (call.server.storage().records.watch(&key), None);
+    loop {
+        match edit_and_take_up(call, id, |_, _, _| Ok(())).await {
+            Ok(None) => return,
+            Ok(Some(task)) => {
+                let params = Params { task: task.detailed(id, call.server.limits()), _meta: meta };
+                let message = Outgoing::notification(method::TASK_STATUS, params);
+                if told.replace(message.as_bytes().to_vec()).as_deref() != Some(message.as_bytes())
+                {
+                    call.outbox.send(message).await;
+                }
+                if task.wire_status().is_terminal() {
+                    return;
+                }
+            }
+            // The store may be back in a moment.
+            Err(_) => {}
+        }
+        _ = runtime::timeout(POLL, watch.hinted()).await;
+    }
+}

@@ -1,0 +1,99 @@
+//! Reads a task for its owner, and takes it up in this process if it should be running and is not.
+//!
+//! Nothing scans the store for work. A task whose process has stopped goes on when its owner next
+//! asks about it, and with the credentials of that request.
+
+use std::sync::Arc;
+
+use tracing::Instrument;
+
+use super::{
+    rounds,
+    supervise::{self, Role},
+    telemetry::task_span,
+};
+use crate::{
+    base::{
+        ToolError,
+        runtime::{self, Handle},
+    },
+    core::{Call, CallSetup, Caller, Common, Handler, Invocation, Tool},
+    durable::{Lease, RecordChange, RunningTask},
+    replay::{Journal, TaskState, TaskTool},
+    store::StoreError,
+};
+
+/// A task whose lease this process has taken.
+struct TakenUp {
+    tool: Tool,
+    running: Arc<RunningTask>,
+    journal: Journal,
+}
+
+/// Applies `edit` to a task and its journal, and gives the task after that. `None` if the caller
+/// has no such task.
+pub(super) async fn edit_and_take_up(
+    call: &Arc<Call>,
+    id: &str,
+    edit: impl Fn(&mut TaskState, &mut Journal, u64) -> Result<(), ToolError>,
+) -> Result<Option<TaskState>, ToolError> {
+    let (lease, caller) = (call.lease(call.record_key(id), Handle::current()), Caller::of(call));
+    let snapshot = Arc::clone(&call.server.snapshot());
+    let edited = lease.change(|change| {
+        let Some(task) = &mut change.record.task else { return Ok(None) };
+        let tool = snapshot.tools.get(&task.tool);
+        let is_hidden = tool.is_some() && caller.find(&snapshot.tools, &task.tool).is_none();
+        if is_hidden {
+            return Ok(None);
+        }
+        caller.authorize(tool.map_or(&task.scopes, |tool| &tool.needs().scopes))?;
+        edit(task, &mut change.record.journal, change.now)?;
+        // A process that lacks the tool leaves the task to one that has it.
+        let taken = tool.and_then(|tool| take_up(call, tool, change));
+        Ok::<_, ToolError>(change.record.task.clone().map(|task| (task, taken)))
+    });
+    let Some((task, taken)) = edited.await.map_err(StoreError::into_refusal)?? else {
+        return Ok(None);
+    };
+    if let Some(taken) = taken {
+        run(call, &task, taken, lease);
+    }
+    Ok(Some(task))
+}
+
+/// Takes the lease of a task that can run here and now.
+fn take_up(call: &Call, tool: &Tool, change: &mut RecordChange<'_>) -> Option<TakenUp> {
+    if !change.is_free() || call.is_draining() {
+        return None;
+    }
+    let is_resumable = tool.task_options().is_some_and(|options| options.resumable);
+    let as_here = TaskTool { version: tool.handler_version(), is_resumable };
+    let reserve = || RunningTask::new(&call.server.capacity().tasks).ok();
+    let running = change.record.take_up_task(as_here, change.now, reserve)?;
+    change.take_lease();
+    Some(TakenUp { tool: tool.clone(), running, journal: change.record.journal_with_effects() })
+}
+
+/// Runs the task as a new call, with the caller of `request`, and the task's own `_meta`.
+fn run(
+    request: &Call,
+    task: &TaskState,
+    TakenUp { tool, running, journal }: TakenUp,
+    lease: Lease,
+) {
+    let setup = CallSetup {
+        transport: request.transport.clone(),
+        drain: request.drain.clone(),
+        is_reply_only: true,
+        meta: task.meta.clone().into(),
+        ..CallSetup::default()
+    };
+    let call = Call::new(&request.server, request.id.clone(), request.revision, setup);
+    call.become_task(running, &lease);
+    let arguments = task.arguments.clone().map(Into::into);
+    let invocation =
+        Invocation { name: task.tool.clone(), arguments, handler: Handler::Tool(tool) };
+    let span = task_span(&call, &task.tool);
+    let work = rounds::resume_task(call.clone(), invocation, journal, lease);
+    runtime::spawn(supervise::supervise(call, None, Role::Task, |_| work).instrument(span));
+}

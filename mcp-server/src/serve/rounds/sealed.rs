@@ -1,0 +1,74 @@
+//! Rounds with a modern client: it carries the journal, sealed in `requestState`, and sends the
+//! request again with its answers.
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use crate::{
+    base::{Principal, ToolError, digest},
+    core::{Call, Invocation},
+    replay::{Attempt, Journal, SealedState, Unopened},
+    serve::request::{Request, input_responses},
+    store::StoreError,
+};
+
+/// The JSON text of the `requestState` and `inputResponses` that a request came with.
+pub(super) struct PreviousRound {
+    state: Option<Bytes>,
+    responses: Option<Bytes>,
+}
+
+impl PreviousRound {
+    /// `None` for the first request of a call.
+    pub(super) fn of(request: &Request<'_>) -> Option<Box<Self>> {
+        let (state, responses) =
+            (request.raw.params.request_state, request.raw.params.input_responses);
+        let has_any = state.or(responses).is_some() && !request.revision.has_handshake();
+        has_any.then(|| {
+            Box::new(Self { state: request.keep(state), responses: request.keep(responses) })
+        })
+    }
+
+    pub(super) fn has_state(&self) -> bool {
+        self.state.is_some()
+    }
+
+    /// The attempt that goes on from the state, with the answers added to its journal.
+    pub(super) async fn open(
+        &self,
+        call: &Call,
+        invocation: &Invocation,
+    ) -> Result<Attempt, ToolError> {
+        let responses = input_responses(self.responses.as_deref())?;
+        let Some(state) = &self.state else { return Attempt::resume(None, responses) };
+        let text: Option<String> = serde_json::from_slice(state).ok();
+        let sealed = text.and_then(|text| SealedState::from_text(&text));
+        let sealed = sealed.ok_or_else(|| Unopened::Foreign.into_error())?;
+        let journal = call.server.storage().open(&sealed, &binding(call, invocation)?).await?;
+        Attempt::resume(Some(journal), responses)
+    }
+}
+
+/// Gives the text of `requestState`.
+pub(super) async fn seal(
+    call: &Call,
+    invocation: &Invocation,
+    journal: Journal,
+) -> Result<String, ToolError> {
+    let binding = binding(call, invocation)?;
+    call.server.storage().seal(journal, &binding).await.map_err(StoreError::into_refusal)
+}
+
+/// A digest of all that must be the same in every round: the caller, the server, the definition and
+/// the arguments.
+fn binding(call: &Call, invocation: &Invocation) -> Result<[u8; 32], ToolError> {
+    let arguments = invocation.argument_values(call)?;
+    let caller = Principal::identity(call.principal().as_deref());
+    let purpose = json!([
+        call.server.info().name,
+        invocation.method(),
+        invocation.name,
+        invocation.version()
+    ]);
+    Ok(digest::of(&Value::Array(vec![caller, purpose, arguments])))
+}

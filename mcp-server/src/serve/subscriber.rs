@@ -1,0 +1,108 @@
+//! Tells one subscriber of the changes that it may know of.
+
+use std::{future::pending, sync::Arc};
+
+use mcp_protocol::{JsonObject, NotificationParams, ResourceUpdatedNotificationParams, method};
+
+use crate::{
+    base::{Principal, runtime},
+    core::{Call, Caller, Snapshot},
+    durable::{Changes, Lists, Registration, Topic},
+    wire::Outgoing,
+};
+
+/// Hears of every change from its creation until it is dropped.
+pub(super) struct Subscriber {
+    pub(super) call: Arc<Call>,
+    registration: Registration,
+    /// The lists as the client last heard of them. Only kept on a server with filters, where a
+    /// change to a hidden entry must cause no notification.
+    told: Option<Snapshot>,
+}
+
+impl Subscriber {
+    pub(super) fn new(
+        call: Arc<Call>,
+        lists: Lists,
+        resources: impl IntoIterator<Item = Topic>,
+    ) -> Self {
+        let server = &call.server;
+        let told = server.policy().is_filtered().then(|| Snapshot::clone(&server.snapshot()));
+        let registration = server.listeners().register(lists, resources);
+        Self { call, registration, told }
+    }
+
+    /// For a subscriber that may have missed changes.
+    pub(super) fn count_all_as_changed(&mut self) {
+        let can_lists_change = self.call.server.offers().list_changes;
+        self.registration.note_gap(if can_lists_change { Lists::ALL } else { Lists::default() });
+        self.told.iter_mut().for_each(|told| *told = Snapshot::default());
+    }
+
+    /// The changes since the last call, or `None` once the stream should end. Safe to cancel.
+    pub(super) async fn next(&self) -> Option<Changes> {
+        let draining = async {
+            match &self.call.drain {
+                Some(drain) => drain.begun().await,
+                None => pending().await,
+            }
+        };
+        let expired = async {
+            match self.call.transport.get().and_then(Principal::time_left) {
+                Some(left) => runtime::sleep(left).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.call.cancellation().cancelled() => None,
+            () = expired => None,
+            () = draining => None,
+            changes = self.registration.next() => Some(changes),
+        }
+    }
+
+    /// Waits for the client to take each notification. Changes meanwhile are collected for the
+    /// next call.
+    pub(super) async fn tell(
+        &mut self,
+        mut lists: Lists,
+        mut uris: Vec<&str>,
+        meta: Option<&JsonObject>,
+    ) {
+        self.withhold(&mut lists, &mut uris);
+        let lists = [
+            (lists.tools, method::TOOLS_LIST_CHANGED),
+            (lists.prompts, method::PROMPTS_LIST_CHANGED),
+            (lists.resources, method::RESOURCES_LIST_CHANGED),
+        ];
+        for (changed, method) in lists {
+            let mut params = NotificationParams::new();
+            params.meta = meta.cloned();
+            if changed {
+                self.call.outbox.send(Outgoing::notification(method, params)).await;
+            }
+        }
+        for uri in uris {
+            let mut params = ResourceUpdatedNotificationParams::new(uri);
+            params.meta = meta.cloned();
+            self.call.outbox.send(Outgoing::notification(method::RESOURCE_UPDATED, params)).await;
+        }
+    }
+
+    /// Takes out the changes to what the caller may not see or read.
+    fn withhold(&mut self, lists: &mut Lists, uris: &mut Vec<&str>) {
+        let (caller, now) = (Caller::of(&self.call), self.call.server.snapshot());
+        uris.retain(|uri| caller.may_hear(&now, uri));
+        let Some(told) = &mut self.told else { return };
+        // Only the lists in this notification are marked as told. Another list may have changed a
+        // moment ago, and its own notification must still find the difference.
+        lists.tools = lists.tools && caller.update_and_compare(&mut told.tools, &now.tools);
+        lists.prompts = lists.prompts && caller.update_and_compare(&mut told.prompts, &now.prompts);
+        if lists.resources {
+            let in_resources = caller.update_and_compare(&mut told.resources, &now.resources);
+            let in_templates = caller.update_and_compare(&mut told.templates, &now.templates);
+            lists.resources = in_resources || in_templates;
+        }
+    }
+}

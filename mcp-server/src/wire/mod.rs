@@ -1,0 +1,15 @@
+//! What goes to a client: encoded messages, the encoder of replies, and session ids.
+
+mod cache;
+mod encoder;
+mod failure;
+mod outgoing;
+mod session;
+mod tool_output;
+
+pub use cache::CacheHint;
+pub(crate) use encoder::{Encoder, ReplyFormat};
+pub(crate) use failure::{Failure, shorten_for_span};
+pub use outgoing::Outgoing;
+pub use session::Session;
+pub use tool_output::ToolOutput;

@@ -1,0 +1,163 @@
+//! An encoded message on its way to the client.
+
+use std::fmt;
+
+use bytes::Bytes;
+use mcp_protocol::{ErrorCode, ErrorObject, ErrorResponse, Notification, RequestId, Revision};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{failure::Failure, session::Session};
+use crate::base::{Refusal, ToolError, internal_error, json};
+
+/// One JSON-RPC message for the client, as UTF-8 with no line break in it.
+#[derive(Clone)]
+pub struct Outgoing {
+    json: Vec<u8>,
+    is_reply: bool,
+    failure: Option<Failure>,
+    refusal: Option<Refusal>,
+    session: Option<Session>,
+}
+
+impl Outgoing {
+    /// The message.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.json
+    }
+
+    /// The message, without a copy.
+    pub fn into_bytes(self) -> Bytes {
+        self.json.into()
+    }
+
+    /// The message, for a transport whose frames are text.
+    pub fn into_string(self) -> String {
+        String::from_utf8(self.json).expect("JSON is UTF-8")
+    }
+
+    /// Whether this is the reply, and so the last message for its request.
+    pub fn is_reply(&self) -> bool {
+        self.is_reply
+    }
+
+    /// Why the request was turned away, if it was. An ordinary error of a method is no refusal.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.refusal.as_ref()
+    }
+
+    /// The session that this reply to `initialize` begins. The transport passes it with the
+    /// client's later messages, in [`Inbound::session`](crate::Inbound::session).
+    pub fn session(&self) -> Option<&Session> {
+        self.session.as_ref()
+    }
+
+    /// The bytes that it takes in memory, which can be twice its length.
+    pub(crate) fn allocated(&self) -> usize {
+        self.json.capacity()
+    }
+
+    pub(crate) fn reply(json: Vec<u8>) -> Self {
+        Self {
+            json: escape_unicode_line_breaks(json),
+            is_reply: true,
+            failure: None,
+            refusal: None,
+            session: None,
+        }
+    }
+
+    pub(crate) fn message(message: &impl Serialize) -> Self {
+        Self { is_reply: false, ..Self::reply(json::encode(message)) }
+    }
+
+    pub(crate) fn notification(method: &str, params: impl Serialize) -> Self {
+        Self::message(&Notification::new(method, params))
+    }
+
+    pub(crate) fn error(id: Option<RequestId>, error: ErrorObject) -> Self {
+        let failure = Some(Failure::of(&error));
+        Self::reply(json::encode(&ErrorResponse::new(id, error))).with_failure(failure)
+    }
+
+    /// The reply to a message that is no valid request.
+    pub(crate) fn invalid_request(id: Option<RequestId>, message: impl Into<String>) -> Self {
+        Self::error(id, ErrorObject::new(ErrorCode::INVALID_REQUEST, message))
+            .with_refusal(Refusal::Invalid)
+    }
+
+    /// The JSON-RPC error for a failure, and its refusal if it is one.
+    pub(crate) fn failed(id: Option<RequestId>, error: ToolError, revision: Revision) -> Self {
+        let refusal = error.refusal().cloned();
+        let error = error.into_error_object(revision);
+        let refusal = refusal.or(match error.code {
+            // An older client takes an HTTP error status to mean that its session has ended.
+            _ if revision.has_handshake() => None,
+            ErrorCode::METHOD_NOT_FOUND => Some(Refusal::UnknownMethod),
+            ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => Some(Refusal::Invalid),
+            _ => None,
+        });
+        Self::error(id, error).with_refusal(refusal)
+    }
+
+    /// The JSON text of a reply's result, or its error.
+    pub(crate) fn outcome(&self) -> Result<String, ErrorObject> {
+        #[derive(Deserialize)]
+        struct Reply<'a> {
+            #[serde(borrow)]
+            result: Option<&'a RawValue>,
+            error: Option<ErrorObject>,
+        }
+        match serde_json::from_slice(&self.json) {
+            Ok(Reply { result: Some(result), .. }) => Ok(result.get().to_owned()),
+            Ok(Reply { error: Some(error), .. }) => Err(error),
+            _ => Err(internal_error(&"an error's data nests too deeply to be stored")),
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    pub(crate) fn with_failure(self, failure: Option<Failure>) -> Self {
+        Self { failure, ..self }
+    }
+
+    pub(crate) fn with_refusal(mut self, refusal: impl Into<Option<Refusal>>) -> Self {
+        self.refusal = refusal.into();
+        self
+    }
+
+    pub(crate) fn with_session(mut self, session: Session) -> Self {
+        self.session = Some(session);
+        self
+    }
+}
+
+/// Escapes U+0085, U+2028 and U+2029. JSON allows them in a string, but the line readers of
+/// JavaScript and Python take them for the end of a line.
+fn escape_unicode_line_breaks(json: Vec<u8>) -> Vec<u8> {
+    let (mut escaped, mut copied) = (Vec::new(), 0);
+    for at in memchr::memchr2_iter(0xC2, 0xE2, &json) {
+        let (escape, length) = match json[at..] {
+            [0xC2, 0x85, ..] => (br"\u0085", 2),
+            [0xE2, 0x80, 0xA8, ..] => (br"\u2028", 3),
+            [0xE2, 0x80, 0xA9, ..] => (br"\u2029", 3),
+            _ => continue,
+        };
+        escaped.extend_from_slice(&json[copied..at]);
+        escaped.extend_from_slice(escape);
+        copied = at + length;
+    }
+    if copied == 0 {
+        return json;
+    }
+    escaped.extend_from_slice(&json[copied..]);
+    escaped
+}
+
+impl fmt::Debug for Outgoing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.json))
+    }
+}
