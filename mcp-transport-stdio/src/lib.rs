@@ -13,38 +13,38 @@
 
 #![forbid(unsafe_code)]
 
+mod in_place;
 mod lines;
 mod panics;
-mod reader;
 mod signals;
 mod standard;
 mod streams;
-mod writer;
 
 use std::io::{self, IsTerminal, Write};
 
 use mcp_server::{Connection, ProcessOwner, Server, TransportContext};
 pub use streams::serve_streams;
 
-use crate::{
-    reader::{Reader, Stop},
-    writer::Writer,
-};
+use crate::{in_place::IoThreads, lines::ignore_closed};
 
-/// Serves the process's standard streams until input ends, output closes, or SIGTERM or SIGINT
-/// comes; on Windows, Ctrl-C, Ctrl-Break or the closing of the console. Calls that are running then
-/// get the drain time from the server's [`Limits`](mcp_server::Limits). Those signals stay caught
-/// for the life of the process. The caller started the process, and so needs no scopes.
+/// Serves the process's standard streams until input ends, output closes, or a signal arrives.
+///
+/// The signals are SIGTERM and SIGINT; on Windows, Ctrl-C, Ctrl-Break and the closing of the
+/// console. They stay caught for the life of the process. After a signal or the end of input,
+/// running calls get the drain time from the server's [`Limits`](mcp_server::Limits).
+///
+/// The client needs no scopes: it started the process, so it is trusted.
 ///
 /// Unless the program has set a panic hook, panics are reported through [`mcp_server::stderr`].
 ///
-/// On Unix the protocol gets private copies of the two streams. From the first poll on, whatever
-/// the process or its children print goes to standard error, and they read nothing. On Windows
-/// there is no such guard: print only to standard error, and give children their own streams.
+/// On Unix the protocol gets private copies of the two streams, so that a stray print cannot
+/// corrupt it. Once this future is first polled, whatever the process or its children print goes to
+/// standard error, and their standard input is empty. On Windows there is no such guard: print only
+/// to standard error, and give children their own streams.
 ///
 /// On a runtime with worker threads, a quick tool that takes no `Ctx` may start on the thread that
-/// read its request. That is inside the runtime, but in no task, so `tokio::task::try_id` gives
-/// `None` there, and the runtime's `on_thread_start` has not run.
+/// read its request. That thread is inside the runtime but outside any task, so
+/// `tokio::task::try_id` returns `None` there, and the runtime's `on_thread_start` has not run.
 ///
 /// # Errors
 ///
@@ -56,47 +56,24 @@ pub async fn serve(server: Server) -> io::Result<()> {
         _ = writeln!(io::stderr(), "{name} {hint}, or press Ctrl-C");
     }
     let terminated = signals::terminated()?;
-    let (input, output) = standard::take()?;
+    let streams = standard::take()?;
     panics::replace_default_hook();
     let mut transport = TransportContext::new();
     transport.insert(ProcessOwner);
-    let ((connection, outbound), limits) = (Connection::open(&server, transport), server.limits());
-    let (writer, written) = Writer::new(output, outbound);
-    let writer = StopWriting(writer);
-    let reader = Reader::start(input, connection, writer.0.clone(), limits.message_bytes)?;
-    let stop_reading = Stop(&reader);
-    // Last, since the first reply most often does not need this thread.
-    writer.0.clone().start()?;
-    // A host that has stopped reading must not keep the process alive.
-    let out_of_time = async {
+    let (connection, limits) = (Connection::open(&server, transport), server.limits());
+    let (threads, all_written) = IoThreads::start(streams, connection, limits.message_bytes)?;
+    // After a signal the writing gets a deadline, so that a host which has stopped reading cannot
+    // keep the process alive.
+    let shutdown_deadline = async {
         terminated.await;
-        reader.stop(Connection::shut_down);
+        threads.begin_shutdown();
         tokio::time::sleep(limits.shutdown_drain.saturating_add(limits.cancel_grace)).await;
     };
-    let written = tokio::select! {
-        written = written => written.unwrap_or(Ok(())),
-        () = out_of_time => Ok(()),
+    let write_result = tokio::select! {
+        result = all_written => result,
+        () = shutdown_deadline => Ok(()),
     };
-    drop(stop_reading);
-    if let Some(outbound) = writer.0.stop() {
-        outbound.close().await;
-    }
+    let read_result = threads.finish().await;
     _ = mcp_server::stderr().flush();
-    unless_closed(reader.outcome()).and(unless_closed(written))
-}
-
-/// Cancels every call if the serving is dropped.
-struct StopWriting(std::sync::Arc<Writer>);
-
-impl Drop for StopWriting {
-    fn drop(&mut self) {
-        self.0.stop();
-    }
-}
-
-/// A host that goes away is the ordinary end of a server.
-fn unless_closed(result: io::Result<()>) -> io::Result<()> {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset};
-    result
-        .or_else(|e| if matches!(e.kind(), BrokenPipe | ConnectionReset) { Ok(()) } else { Err(e) })
+    ignore_closed(read_result).and(ignore_closed(write_result))
 }

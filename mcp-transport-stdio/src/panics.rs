@@ -7,10 +7,10 @@ use std::{
     ptr, thread,
 };
 
-/// Rust's own hook writes to standard error in the thread that panicked, and so could hold up a
-/// handler's reply for good. A hook of the program's own is left in place.
+/// Replaces Rust's default panic hook, but not one that the program has set. The default hook
+/// blocks on standard error, so if the host never reads that, a handler that panics never replies.
 pub(crate) fn replace_default_hook() {
-    // Taking a hook leaves the default in its place, so the second one is the default.
+    // `take_hook` installs the default hook, so a second call returns the default to compare with.
     let [current, default] = [(); 2].map(|()| panic::take_hook());
     let is_default = ptr::eq(&raw const *current, &raw const *default);
     panic::set_hook(if is_default { Box::new(report) } else { current });
@@ -24,6 +24,7 @@ fn report(panic: &PanicHookInfo<'_>) {
         BacktraceStatus::Captured => writeln!(stderr, "thread '{name}' {panic}\n{backtrace}"),
         _ => writeln!(stderr, "thread '{name}' {panic}"),
     };
+    // In these cases the process is about to end, and a report that is still queued would be lost.
     if cfg!(panic = "abort") || name == "main" {
         _ = stderr.flush();
     }

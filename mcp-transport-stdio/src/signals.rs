@@ -2,7 +2,8 @@
 
 use std::io;
 
-/// Some hosts send SIGINT first, and SIGTERM a moment later.
+/// Catches the signals from now on, and returns a future that ends at the first of them. SIGINT
+/// counts too, because some hosts send it before SIGTERM.
 #[cfg(unix)]
 pub(crate) fn terminated() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};

@@ -1,8 +1,8 @@
 //! Takes the process's standard streams for the protocol alone.
 //!
-//! They are read and written by threads of our own. That costs the fewest system calls, works for
-//! pipes, sockets, files and terminals alike, and unlike tokio's blocking pool does not keep the
-//! runtime from shutting down.
+//! Reads and writes block, and are meant for this crate's own threads. That takes the fewest system
+//! calls, and works for pipes, sockets, files and terminals alike. Tokio's `stdin` is not used,
+//! because a read that waits in its blocking pool keeps the runtime from shutting down.
 
 use std::{
     fs::File,
@@ -10,10 +10,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-/// A stream that waits until it can be read or written.
+/// A standard stream whose reads and writes block, even if its descriptor is non-blocking.
 pub(crate) struct Stream(File);
 
-/// The input and the output.
+/// Returns the input and the output. It fails if they have been taken before.
 pub(crate) fn take() -> io::Result<(Stream, Stream)> {
     static TAKEN: AtomicBool = AtomicBool::new(false);
     if TAKEN.swap(true, Ordering::Relaxed) {
@@ -24,10 +24,10 @@ pub(crate) fn take() -> io::Result<(Stream, Stream)> {
 
 impl Stream {
     pub(crate) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.when(Ready::ToRead, |mut file| file.read(buffer))
+        self.retry_until(Ready::ToRead, |mut file| file.read(buffer))
     }
 
-    /// How much could be read at once, or 0 if that is not known.
+    /// How many bytes can be read without blocking, or 0 if that is not known.
     pub(crate) fn available(&self) -> usize {
         #[cfg(unix)]
         if let Ok(count) = rustix::io::ioctl_fionread(&self.0) {
@@ -37,10 +37,10 @@ impl Stream {
     }
 
     pub(crate) fn write_all(&self, mut parts: &mut [IoSlice<'_>]) -> io::Result<()> {
-        // This also drops the empty parts at the front.
+        // Advancing by 0 drops leading empty parts. Writing only those would look like `WriteZero`.
         IoSlice::advance_slices(&mut parts, 0);
         while !parts.is_empty() {
-            match self.when(Ready::ToWrite, |mut file| file.write_vectored(parts))? {
+            match self.retry_until(Ready::ToWrite, |mut file| file.write_vectored(parts))? {
                 0 => return Err(io::ErrorKind::WriteZero.into()),
                 count => IoSlice::advance_slices(&mut parts, count),
             }
@@ -48,9 +48,10 @@ impl Stream {
         Ok(())
     }
 
-    /// A launcher such as `npx` shares its streams with the server, along with their mode, and may
-    /// make them non-blocking at any time. So the mode is left alone.
-    fn when(
+    /// Repeats `attempt` until the stream is ready for it. Setting the stream to blocking mode
+    /// would not do: a launcher such as `npx` shares that mode with the server, and may change it
+    /// at any time.
+    fn retry_until(
         &self,
         ready: Ready,
         mut attempt: impl FnMut(&File) -> io::Result<usize>,
@@ -82,14 +83,16 @@ fn wait(file: &File, ready: Ready) -> io::Result<()> {
     Ok(())
 }
 
-/// The copies are closed on `exec`, so no child inherits them.
+/// Copies the two descriptors for the protocol, and then points standard input at `/dev/null` and
+/// standard output at standard error. The copies are closed on `exec`, so no child inherits them.
 #[cfg(unix)]
 fn private_streams() -> io::Result<(Stream, Stream)> {
     use std::os::fd::AsFd;
 
     let stdin = Stream(io::stdin().as_fd().try_clone_to_owned()?.into());
     let stdout = Stream(io::stdout().as_fd().try_clone_to_owned()?.into());
-    // A message that does not fit its pipe goes in parts, and each costs both sides a wake-up.
+    // Enlarge the pipes: a message that does not fit is sent in parts, and each part costs both
+    // processes a wake-up.
     #[cfg(target_os = "linux")]
     for Stream(file) in [&stdin, &stdout] {
         use rustix::pipe::{fcntl_getpipe_size, fcntl_setpipe_size};

@@ -2,16 +2,14 @@
 
 use std::{future::pending, io, pin::pin};
 
-use mcp_server::{Connection, Outbound, Server, TransportContext};
+use mcp_server::{Connection, Outbound, Server, TransportContext, protocol::frame::Lines};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 
-use crate::{
-    lines::{BUFFER_BYTES, Lines},
-    unless_closed,
-};
+use crate::lines::{WRITE_BUFFER_BYTES, ignore_closed, pass_line};
 
 /// Serves any pair of streams, such as the halves of a socket, until input ends or output closes.
-/// It installs no signal handler. Nothing is known of the peer, so what needs scopes is refused.
+/// It installs no signal handler. The peer is not authenticated, so a request that needs scopes is
+/// refused.
 ///
 /// # Errors
 ///
@@ -22,17 +20,17 @@ pub async fn serve_streams(
     output: impl AsyncWrite,
 ) -> io::Result<()> {
     let (connection, mut outbound) = Connection::open(&server, TransportContext::new());
-    let mut was_read = Ok(());
+    let mut read_result = Ok(());
     let reading = async {
-        was_read = read(input, connection, server.limits().message_bytes).await;
+        read_result = read(input, connection, server.limits().message_bytes).await;
         pending().await
     };
-    let written = tokio::select! {
-        written = write(output, &mut outbound) => written,
+    let write_result = tokio::select! {
+        write_result = write(output, &mut outbound) => write_result,
         never = reading => never,
     };
     outbound.close().await;
-    unless_closed(was_read).and(unless_closed(written))
+    ignore_closed(read_result).and(ignore_closed(write_result))
 }
 
 async fn read(input: impl AsyncRead, mut connection: Connection, limit: usize) -> io::Result<()> {
@@ -41,17 +39,18 @@ async fn read(input: impl AsyncRead, mut connection: Connection, limit: usize) -
         let count = input.read(lines.space()).await?;
         lines.filled(count);
         for line in &mut lines {
-            // Nothing could take over from this task, so every call gets one of its own.
-            drop(line.give(&mut connection, 0).await);
+            // Dropping a quick call gives it a task. Running it here could block the reading, and
+            // there is no standby thread to take over.
+            drop(pass_line(line, &mut connection, 0).await);
             tokio::task::coop::consume_budget().await;
         }
     }
     Ok(())
 }
 
-/// Writes messages until there are no more. Those that are ready together leave together.
+/// Writes messages until there are no more. Messages that are ready at once share one flush.
 async fn write(output: impl AsyncWrite, outbound: &mut Outbound) -> io::Result<()> {
-    let mut output = pin!(BufWriter::with_capacity(BUFFER_BYTES, output));
+    let mut output = pin!(BufWriter::with_capacity(WRITE_BUFFER_BYTES, output));
     while let Some(first) = outbound.next().await {
         let mut next = Some(first);
         while let Some(message) = next {

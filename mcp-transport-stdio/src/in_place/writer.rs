@@ -1,0 +1,160 @@
+//! Writes to the standard output: on the active reader's thread when it can, and otherwise on the
+//! writer thread.
+
+use std::{
+    io::{self, IoSlice},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    task::{Context, Poll, Wake, Waker},
+    thread::{self, Thread},
+};
+
+use mcp_server::Outbound;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use crate::{lines::WRITE_BUFFER_BYTES, standard::Stream};
+
+/// A message this long is written without being copied. Shorter ones are copied into a buffer, so
+/// that several share one system call.
+const LARGE_MESSAGE_BYTES: usize = 8 * 1024;
+
+pub(super) struct Writer {
+    /// `None` once stopped. Never locked during a write: a write can block for ever, and
+    /// [`Self::stop`] must not.
+    outbound: Mutex<Option<Outbound>>,
+    /// Locked from taking messages until they are written, so that two threads cannot reorder them.
+    /// `None` once the writing has ended.
+    output: Mutex<Option<Output>>,
+    signal: Arc<OutputSignal>,
+    /// `signal`, in the form that [`Outbound::poll_next`] takes.
+    waker: Waker,
+}
+
+struct Output {
+    stream: Stream,
+    buffer: Vec<u8>,
+    result: oneshot::Sender<io::Result<()>>,
+}
+
+/// Records that a message is ready, and wakes the writer thread to write it.
+#[derive(Default)]
+struct OutputSignal {
+    has_output: AtomicBool,
+    /// While this is set, the writer thread is not woken, because the active reader will check
+    /// `has_output` soon.
+    is_suspended: AtomicBool,
+    writer_thread: OnceLock<Thread>,
+}
+
+impl Wake for OutputSignal {
+    fn wake(self: Arc<Self>) {
+        self.has_output.store(true, SeqCst);
+        if !self.is_suspended.load(SeqCst) {
+            self.writer_thread.get().inspect(|thread| thread.unpark());
+        }
+    }
+}
+
+impl Writer {
+    /// The receiver gets the result of the writing, after the last message or the first failure.
+    pub(super) fn new(
+        stream: Stream,
+        outbound: Outbound,
+    ) -> (Arc<Self>, oneshot::Receiver<io::Result<()>>) {
+        // `outbound` has no waker until it is first polled, so assume that it has output.
+        let signal = Arc::new(OutputSignal { has_output: true.into(), ..OutputSignal::default() });
+        let (result, receiver) = oneshot::channel();
+        let writer = Self {
+            outbound: Mutex::new(Some(outbound)),
+            output: Mutex::new(Some(Output { stream, buffer: Vec::new(), result })),
+            waker: signal.clone().into(),
+            signal,
+        };
+        (writer.into(), receiver)
+    }
+
+    pub(super) fn start_thread(self: Arc<Self>) -> io::Result<()> {
+        let run = move || {
+            _ = self.signal.writer_thread.set(thread::current());
+            while self.write(&mut self.output.lock()) {
+                thread::park();
+            }
+        };
+        thread::Builder::new().name("stdout".into()).spawn(run).map(drop)
+    }
+
+    /// Keeps new output from waking the writer thread, because the caller means to write it. Follow
+    /// this with [`Self::resume_wakeups`] or [`Self::delegate_to_thread`].
+    pub(super) fn suspend_wakeups(&self) {
+        self.signal.is_suspended.store(true, SeqCst);
+    }
+
+    /// Lets new output wake the writer thread again. Returns whether output is waiting already; the
+    /// caller must then write it, or call [`Self::delegate_to_thread`].
+    pub(super) fn resume_wakeups(&self) -> bool {
+        self.signal.is_suspended.store(false, SeqCst);
+        self.signal.has_output.load(SeqCst)
+    }
+
+    /// Leaves both waiting and new output to the writer thread.
+    pub(super) fn delegate_to_thread(&self) {
+        if self.resume_wakeups() {
+            self.waker.wake_by_ref();
+        }
+    }
+
+    /// Writes every message that is ready, unless another thread is writing.
+    pub(super) fn try_write(&self) {
+        self.output.try_lock().map(|mut output| self.write(&mut output));
+    }
+
+    /// Takes no more messages. The first call returns the `Outbound`, for the caller to close.
+    pub(super) fn stop(&self) -> Option<Outbound> {
+        let outbound = self.outbound.lock().take();
+        self.signal.writer_thread.get().inspect(|thread| thread.unpark());
+        outbound
+    }
+
+    /// Writes every message that is ready, and reports the result if the writing has ended. Returns
+    /// whether more messages can follow.
+    fn write(&self, output: &mut Option<Output>) -> bool {
+        let Some(open) = output else { return false };
+        let Poll::Ready(result) = self.poll_write(open) else { return true };
+        _ = output.take().map(|output| output.result.send(result));
+        false
+    }
+
+    /// `Pending` once no message is ready, and `Ready` after the last message or a failure.
+    fn poll_write(&self, Output { stream, buffer, .. }: &mut Output) -> Poll<io::Result<()>> {
+        self.signal.has_output.store(false, SeqCst);
+        let cx = &mut Context::from_waker(&self.waker);
+        loop {
+            let mut outbound = self.outbound.lock();
+            let unbuffered = loop {
+                match outbound.as_mut().map_or(Poll::Ready(None), |it| it.poll_next(cx)) {
+                    Poll::Ready(Some(message))
+                        if message.as_bytes().len() < LARGE_MESSAGE_BYTES
+                            && buffer.len() < WRITE_BUFFER_BYTES =>
+                    {
+                        buffer.extend_from_slice(message.as_bytes());
+                        buffer.push(b'\n');
+                    }
+                    other => break other,
+                }
+            };
+            drop(outbound);
+            let parts: [&[u8]; 3] = match &unbuffered {
+                Poll::Ready(Some(message)) => [buffer, message.as_bytes(), b"\n"],
+                _ => [buffer, b"", b""],
+            };
+            stream.write_all(&mut parts.map(IoSlice::new))?;
+            buffer.clear();
+            if std::task::ready!(unbuffered).is_none() {
+                return Poll::Ready(Ok(()));
+            }
+        }
+    }
+}
