@@ -4,20 +4,21 @@ use std::net::IpAddr;
 
 use axum::http::{HeaderMap, HeaderValue, Uri, header, request::Parts, uri::Authority};
 
-/// Loopback names are always allowed: no foreign page can make a browser send one as its origin,
-/// and a rebound name still arrives as that name.
+/// The allowed hosts and origins. Loopback names are always allowed. That is safe because a foreign
+/// page cannot make a browser send a loopback `Origin`, and after DNS rebinding the `Host` is still
+/// the attacker's name.
 #[derive(Debug, Default)]
-pub(crate) struct Access {
+pub(crate) struct HostPolicy {
     pub(crate) hosts: Vec<String>,
     pub(crate) any_host: bool,
     pub(crate) origins: Vec<String>,
     pub(crate) any_origin: bool,
 }
 
-impl Access {
-    /// What is wrong with these settings, if anything.
-    pub(crate) fn fault(&self) -> Option<String> {
-        // These parse, but would never match.
+impl HostPolicy {
+    /// Checks that each host and origin is well formed. The error says how to write it.
+    pub(crate) fn check_settings(&self) -> Result<(), String> {
+        // A setting with one of these characters would parse, but never match a request.
         let is_plain = |text: &str| !text.contains(['*', '@', '?', '#']);
         let is_host = |text: &str| is_plain(text) && text.parse::<Authority>().is_ok();
         let is_origin = |text: &str| {
@@ -26,18 +27,20 @@ impl Access {
         };
         if let Some(host) = self.hosts.iter().find(|host| !is_host(host)) {
             let advice = "write it like `example.com`, with no scheme, path or wildcard";
-            return Some(format!("`{host}` is not a host; {advice}"));
+            return Err(format!("`{host}` is not a host; {advice}"));
         }
-        let origin = self.origins.iter().find(|origin| !is_origin(origin))?;
-        let advice = "write it like `https://example.com`, with no path or wildcard";
-        Some(format!("`{origin}` is not an origin; {advice}"))
+        if let Some(origin) = self.origins.iter().find(|origin| !is_origin(origin)) {
+            let advice = "write it like `https://example.com`, with no path or wildcard";
+            return Err(format!("`{origin}` is not an origin; {advice}"));
+        }
+        Ok(())
     }
 
     pub(crate) fn is_loopback_only(&self) -> bool {
         self.hosts.is_empty() && !self.any_host
     }
 
-    /// The error says which setting would let the request in.
+    /// Checks a request's `Host` and `Origin`. The error names the setting that would let it in.
     pub(crate) fn check(&self, request: &Parts) -> Result<(), &'static str> {
         // HTTP/2 has the host in the URI, and no `Host` header.
         let host = match request.headers.get(header::HOST) {
@@ -76,7 +79,8 @@ pub(crate) fn is_loopback(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
-/// The CORS headers for a request that has passed [`Access::check`]. Empty without an origin.
+/// The CORS headers for a request that has passed [`HostPolicy::check`]. There are none if it has
+/// no `Origin`.
 pub(crate) fn cors(request: &HeaderMap) -> HeaderMap {
     let mut cors = HeaderMap::new();
     let Some(origin) = request.get(header::ORIGIN) else { return cors };
@@ -88,7 +92,7 @@ pub(crate) fn cors(request: &HeaderMap) -> HeaderMap {
     if request.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD) {
         cors.insert(header::ACCESS_CONTROL_ALLOW_METHODS, text("GET, POST, DELETE"));
         cors.insert(header::ACCESS_CONTROL_MAX_AGE, text("600"));
-        // The `Mcp-Param-*` names depend on the tools, so no fixed list would do.
+        // The `Mcp-Param-*` names depend on the tools, so allow whichever headers are asked for.
         if let Some(asked) = request.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
             cors.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone());
         }

@@ -1,23 +1,25 @@
-//! Bearer tokens (RFC 6750): reading one from a request, and challenging for a better one.
+//! Bearer tokens (RFC 6750): reading one from a request, and finding whose it is.
 
 use std::{error::Error, fmt, panic::AssertUnwindSafe, sync::Arc};
 
 use axum::{
+    BoxError,
     http::{HeaderMap, HeaderValue, StatusCode, header},
     response::Response,
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use mcp_server::Principal;
 
-use crate::response::refuse;
+use crate::{
+    challenge::{Challenge, SignInHints},
+    response::refuse,
+};
 
-/// Above any real token, and a bound on the work that a stranger can cause.
+/// Longer than any real token. It bounds the work that an unauthenticated caller can cause.
 const MAX_TOKEN_BYTES: usize = 16 * 1024;
-/// nginx gives all of a response's headers 4 KiB by default.
-const MAX_CHALLENGED_SCOPE_BYTES: usize = 2048;
 
-pub(crate) type Cause = Box<dyn Error + Send + Sync>;
-pub(crate) type Verdict = Result<Option<Arc<Principal>>, Cause>;
+/// The token's owner, `None` for a bad token, or an error if the token cannot be checked just now.
+pub(crate) type VerifyResult = Result<Option<Arc<Principal>>, BoxError>;
 
 /// Finds who a bearer token, such as an API key, belongs to.
 ///
@@ -39,9 +41,9 @@ pub(crate) type Verdict = Result<Option<Arc<Principal>>, Cause>;
 /// }
 /// ```
 pub trait Verifier: Send + Sync + 'static {
-    /// The token's owner, or `None` for a 401. An error means that it cannot be told just now: the
-    /// client gets 503 and keeps its token. The error is logged, so keep the token out of it.
-    /// A panic counts as such an error.
+    /// The token's owner, or `None` for a 401. An error means that the token cannot be checked just
+    /// now: the client gets 503 and keeps its token. The error is logged, so keep the token out of
+    /// it. A panic counts as such an error.
     ///
     /// It is called for every request.
     fn verify(
@@ -50,18 +52,19 @@ pub trait Verifier: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Option<Principal>, Box<dyn Error + Send + Sync>>> + Send;
 }
 
-/// A verifier in a form that can stand behind a pointer, and share a cached principal.
-pub(crate) trait Check: Send + Sync {
-    fn check<'a>(&'a self, token: &'a str) -> BoxFuture<'a, Verdict>;
+/// A [`Verifier`] that can be a trait object. It returns an `Arc`, so that a cached principal is
+/// not copied for each request.
+pub(crate) trait DynVerifier: Send + Sync {
+    fn find_principal<'a>(&'a self, token: &'a str) -> BoxFuture<'a, VerifyResult>;
 
-    /// The scopes that a caller holds, as its client must spell them to be granted them again.
+    /// The scopes that a caller holds, spelled as its client must request them from the provider.
     fn scopes_to_ask_again(&self, principal: &Principal) -> Vec<String> {
         principal.scopes().map(Into::into).collect()
     }
 }
 
-impl<V: Verifier> Check for V {
-    fn check<'a>(&'a self, token: &'a str) -> BoxFuture<'a, Verdict> {
+impl<V: Verifier> DynVerifier for V {
+    fn find_principal<'a>(&'a self, token: &'a str) -> BoxFuture<'a, VerifyResult> {
         let verifying = AssertUnwindSafe(async { Ok(self.verify(token).await?.map(Arc::new)) });
         Box::pin(verifying.catch_unwind().map(|outcome| {
             outcome.unwrap_or_else(|panic| {
@@ -86,38 +89,39 @@ impl Credentials {
 }
 
 /// Lets in only requests with a valid token.
-pub(crate) struct Gate {
-    pub(crate) check: Box<dyn Check>,
-    pub(crate) advice: Advice,
+pub(crate) struct Authenticator {
+    pub(crate) verifier: Box<dyn DynVerifier>,
+    pub(crate) hints: SignInHints,
 }
 
-impl Gate {
-    /// Takes the token out of the headers. A refusal never says what was wrong with it.
-    pub(crate) async fn admit(
+impl Authenticator {
+    /// Verifies the token, and removes it from `headers` so that handlers cannot see it. A refusal
+    /// never says why a token is invalid.
+    pub(crate) async fn authenticate(
         &self,
         headers: &mut HeaderMap,
     ) -> Result<(Arc<Principal>, Credentials), Box<Response>> {
-        let turn_away = |status, challenge: Challenge, reason| {
+        let refuse_with = |status, challenge: Challenge, reason| {
             let mut response = refuse(status, reason);
             response.extensions_mut().insert(challenge);
             Box::new(response)
         };
         if headers.get_all(header::AUTHORIZATION).iter().count() > 1 {
             let reason = "Send one `Authorization` header";
-            return Err(turn_away(StatusCode::BAD_REQUEST, Challenge::Malformed, reason));
+            return Err(refuse_with(StatusCode::BAD_REQUEST, Challenge::Malformed, reason));
         }
         let credentials = headers.remove(header::AUTHORIZATION).map(Credentials);
-        let verdict = match credentials.as_ref().and_then(Credentials::token) {
+        let result = match credentials.as_ref().and_then(Credentials::token) {
             None => {
                 let reason = "Send a token in the header `Authorization: Bearer`";
-                return Err(turn_away(StatusCode::UNAUTHORIZED, Challenge::Missing, reason));
+                return Err(refuse_with(StatusCode::UNAUTHORIZED, Challenge::Missing, reason));
             }
             Some(token) if token.is_empty() || token.len() > MAX_TOKEN_BYTES => Ok(None),
-            Some(token) => self.check.check(token).await,
+            Some(token) => self.verifier.find_principal(token).await,
         };
-        match verdict.map(|principal| principal.zip(credentials)) {
+        match result.map(|principal| principal.zip(credentials)) {
             Ok(Some(admitted)) => Ok(admitted),
-            Ok(None) => Err(turn_away(
+            Ok(None) => Err(refuse_with(
                 StatusCode::UNAUTHORIZED,
                 Challenge::Invalid,
                 "The token is not valid",
@@ -131,70 +135,8 @@ impl Gate {
     }
 }
 
-impl fmt::Debug for Gate {
+impl fmt::Debug for Authenticator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gate").field("advice", &self.advice).finish_non_exhaustive()
-    }
-}
-
-/// What a challenge says about getting a token. All of it was checked to be safe in quotes.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Advice {
-    pub(crate) metadata_url: String,
-    /// The scopes that a client should start with.
-    pub(crate) first_scopes: Vec<String>,
-    /// What the provider wants before each scope.
-    pub(crate) scope_prefix: String,
-}
-
-impl Advice {
-    pub(crate) fn qualified(&self, scopes: &[String]) -> Vec<String> {
-        scopes.iter().map(|scope| format!("{}{scope}", self.scope_prefix)).collect()
-    }
-}
-
-/// RFC 6749, section 3.3. Such text is also safe in quotes.
-pub(crate) fn is_scope(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() && !"\"\\".contains(c))
-}
-
-/// Why a response asks for a token. It travels in the response's extensions.
-#[derive(Clone)]
-pub(crate) enum Challenge {
-    Missing,
-    Malformed,
-    Invalid,
-    StepUp {
-        needed: Vec<String>,
-        /// Further scopes to name, with their prefix. They come from a token, and are not checked.
-        held: Vec<String>,
-    },
-}
-
-impl Challenge {
-    /// The value of `WWW-Authenticate`.
-    pub(crate) fn header(&self, advice: &Advice) -> HeaderValue {
-        let (error, scopes) = match self {
-            Self::Missing => ("", &advice.first_scopes),
-            Self::Malformed => ("invalid_request", &advice.first_scopes),
-            Self::Invalid => ("invalid_token", &advice.first_scopes),
-            Self::StepUp { needed, .. } => ("insufficient_scope", needed),
-        };
-        let mut scopes = advice.qualified(scopes);
-        if let Self::StepUp { held, .. } = self {
-            let mut all = scopes.clone();
-            all.extend(held.iter().filter(|it| is_scope(it) && !scopes.contains(it)).cloned());
-            if all.iter().map(|scope| scope.len() + 1).sum::<usize>() <= MAX_CHALLENGED_SCOPE_BYTES
-            {
-                scopes = all;
-            }
-        }
-        let (scope, url) = (&*scopes.join(" "), &*advice.metadata_url);
-        // RFC 6750 wants at least one parameter, which the realm always is.
-        let mut text = String::from(r#"Bearer realm="mcp""#);
-        for (name, value) in [("error", error), ("scope", scope), ("resource_metadata", url)] {
-            text.extend((!value.is_empty()).then(|| format!(r#", {name}="{value}""#)));
-        }
-        text.try_into().expect("scopes and URLs are printable")
+        f.debug_struct("Authenticator").field("hints", &self.hints).finish_non_exhaustive()
     }
 }

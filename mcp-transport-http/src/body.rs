@@ -1,4 +1,5 @@
-//! Reads request bodies within the limits on their size, their total and their time.
+//! Reads request bodies within three limits: the size of one, the size of all that are in memory,
+//! and the time that one takes to arrive.
 
 use std::{
     pin::pin,
@@ -14,16 +15,17 @@ use bytes::Bytes;
 use futures_util::{StreamExt, future::poll_immediate};
 use mcp_server::{Limits, protocol::JsonObject};
 
-/// How much of each end of an oversized body is kept, to find its id.
+/// How much of each end of an oversized body is kept, to find the message's id for the refusal.
 const KEPT_BYTES: usize = 1024;
 /// How long the rest of a refused body is read and dropped. A client that is still sending when
 /// the connection closes sees a reset instead of the refusal.
-const LINGER: Duration = Duration::from_secs(1);
-/// The size up to which a message that is no request is taken even when there is no room. An answer
-/// or a cancellation is what frees room, and a connection's own buffers are as large as this.
-const RESERVED_BYTES: usize = 16 * 1024;
+const DISCARD_TIME: Duration = Duration::from_secs(1);
+/// A notification or a response up to this size is accepted even when the total is at its limit,
+/// because answers and cancellations end calls and so free room. A connection's own buffers are as
+/// large as this, so the exception adds little memory.
+const EXEMPT_BYTES: usize = 16 * 1024;
 
-pub(crate) struct Bodies {
+pub(crate) struct BodyReader {
     held_bytes: Arc<AtomicUsize>,
     total_bytes: usize,
     message_bytes: usize,
@@ -38,33 +40,33 @@ pub(crate) enum BodyError {
 }
 
 /// A body that counts against the total for as long as any part of it is in use.
-struct Held {
+struct CountedBody {
     bytes: Vec<u8>,
     counted: usize,
     total: Arc<AtomicUsize>,
 }
 
-impl Held {
-    /// Counts more of it, if the total stays within `limit`.
-    fn count(&mut self, size: usize, limit: usize) -> bool {
+impl CountedBody {
+    /// Adds `size` bytes to the total, or returns false if that would exceed `limit`.
+    fn try_count(&mut self, size: usize, limit: usize) -> bool {
         let grown = |total: usize| total.checked_add(size).filter(|total| *total <= limit);
         self.total.fetch_update(Relaxed, Relaxed, grown).map(|_| self.counted += size).is_ok()
     }
 }
 
-impl Drop for Held {
+impl Drop for CountedBody {
     fn drop(&mut self) {
         self.total.fetch_sub(self.counted, Relaxed);
     }
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for CountedBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-impl Bodies {
+impl BodyReader {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self {
             held_bytes: Arc::default(),
@@ -76,7 +78,7 @@ impl Bodies {
 
     pub(crate) async fn read(&self, body: Body) -> Result<Bytes, BodyError> {
         let mut collecting = pin!(self.collect(body));
-        // Most bodies come with their headers, and need no timer.
+        // Most bodies arrive together with their headers, so try once before setting a timer.
         if let Some(outcome) = poll_immediate(&mut collecting).await {
             return outcome;
         }
@@ -84,43 +86,44 @@ impl Bodies {
         collecting.await.unwrap_or(Err(BodyError::TooSlow))
     }
 
-    /// Room is taken as bytes arrive, so a client cannot reserve it by declaring a length.
+    /// Bytes count against the total only as they arrive, so that a client cannot use up the total
+    /// just by declaring a length.
     async fn collect(&self, body: Body) -> Result<Bytes, BodyError> {
         let is_declared_too_large = body.size_hint().lower() > self.message_bytes as u64;
         let mut chunks = body.into_data_stream();
         if is_declared_too_large {
             return Err(discard(Vec::new(), chunks).await);
         }
-        let mut held = Held { bytes: Vec::new(), counted: 0, total: self.held_bytes.clone() };
+        let mut counted_body =
+            CountedBody { bytes: Vec::new(), counted: 0, total: self.held_bytes.clone() };
         let mut has_room = true;
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|_| BodyError::Broken)?;
-            held.bytes.extend_from_slice(&chunk);
-            if held.bytes.len() > self.message_bytes {
-                return Err(discard(std::mem::take(&mut held.bytes), chunks).await);
+            counted_body.bytes.extend_from_slice(&chunk);
+            if counted_body.bytes.len() > self.message_bytes {
+                return Err(discard(std::mem::take(&mut counted_body.bytes), chunks).await);
             }
-            has_room &= held.count(chunk.len(), self.total_bytes);
-            if !has_room && held.bytes.len() > RESERVED_BYTES {
-                drop(held);
+            has_room &= counted_body.try_count(chunk.len(), self.total_bytes);
+            if !has_room && counted_body.bytes.len() > EXEMPT_BYTES {
+                drop(counted_body);
                 discard(Vec::new(), chunks).await;
                 return Err(BodyError::NoRoom);
             }
         }
-        if has_room || starts_no_work(&held.bytes) {
-            Ok(Bytes::from_owner(held))
+        if has_room || is_notification_or_response(&counted_body.bytes) {
+            Ok(Bytes::from_owner(counted_body))
         } else {
             Err(BodyError::NoRoom)
         }
     }
 }
 
-/// Whether this is a notification or a response.
-fn starts_no_work(body: &[u8]) -> bool {
+fn is_notification_or_response(body: &[u8]) -> bool {
     serde_json::from_slice::<JsonObject>(body)
         .is_ok_and(|message| !message.contains_key("id") || !message.contains_key("method"))
 }
 
-/// Drops the rest of a body, apart from its two ends.
+/// Reads and drops the rest of a body. Returns `TooLarge` with its first and last bytes.
 async fn discard(so_far: Vec<u8>, mut rest: BodyDataStream) -> BodyError {
     let (mut start, mut end) = (Vec::new(), Vec::new());
     let mut keep = |chunk: &[u8]| {
@@ -135,6 +138,6 @@ async fn discard(so_far: Vec<u8>, mut rest: BodyDataStream) -> BodyError {
             keep(&chunk);
         }
     };
-    _ = Box::pin(tokio::time::timeout(LINGER, reading)).await;
+    _ = Box::pin(tokio::time::timeout(DISCARD_TIME, reading)).await;
     BodyError::TooLarge { start, end }
 }

@@ -7,7 +7,12 @@ use mcp_server::{CancellationToken, Drain, Server};
 use tokio::net::{TcpListener, ToSocketAddrs};
 
 use crate::{
-    Listener, Verifier, access::Access, bearer::Gate, body::Bodies, endpoint::Endpoint, listener,
+    access::HostPolicy,
+    bearer::{Authenticator, Verifier},
+    body::BodyReader,
+    endpoint::Endpoint,
+    listener::{self, Listener},
+    settings::{check_path, invalid_setting},
 };
 
 /// Sets up the HTTP transport. Finish with [`bind`](Self::bind) to run it on its own, or with
@@ -16,47 +21,47 @@ use crate::{
 #[must_use]
 pub struct Http {
     server: Server,
-    access: Access,
+    host_policy: HostPolicy,
     path: String,
     keep_alive: Duration,
-    gate: Option<Gate>,
-    /// What is served beside the endpoint, to anyone.
-    public: Router,
+    authenticator: Option<Authenticator>,
+    /// Routes that are served beside the endpoint and need no token: the OAuth metadata.
+    public_routes: Router,
 }
 
 impl Http {
     /// Serves `/mcp`, to loopback hosts and origins only.
     pub fn new(server: Server) -> Self {
         let keep_alive = Duration::from_secs(15);
-        let (access, gate, public) = Default::default();
-        Self { server, access, path: "/mcp".into(), keep_alive, gate, public }
+        let (host_policy, authenticator, public_routes) = Default::default();
+        Self { server, host_policy, path: "/mcp".into(), keep_alive, authenticator, public_routes }
     }
 
     /// Accepts requests for this host name, on any port unless it names one. Checking `Host` keeps
     /// a web page from reaching the server by DNS rebinding.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
-        self.access.hosts.push(host.into());
+        self.host_policy.hosts.push(host.into());
         self
     }
 
     /// Accepts every `Host`, for a server behind a proxy that checks it already.
     pub fn allow_any_host(mut self) -> Self {
-        self.access.any_host = true;
+        self.host_policy.any_host = true;
         self
     }
 
     /// Accepts requests from pages of this origin, such as `https://app.example.com`, with CORS.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
-        self.access.origins.push(origin.into());
+        self.host_policy.origins.push(origin.into());
         self
     }
 
     /// Accepts requests from pages of every origin, for hosts that run in a browser.
     ///
-    /// It needs [`verifier`](Self::verifier) or `oauth`, so that a page can do nothing without a
+    /// This needs [`verifier`](Self::verifier) or `oauth`, so that a page can do nothing without a
     /// token. An app's own middleware does not count, since that may trust a cookie or an address.
     pub fn allow_any_origin(mut self) -> Self {
-        self.access.any_origin = true;
+        self.host_policy.any_origin = true;
         self
     }
 
@@ -73,11 +78,13 @@ impl Http {
         self
     }
 
-    /// Lets in only requests with a bearer token that `verifier` knows, in place of any earlier way
-    /// to authenticate. Handlers get its owner from `ctx.principal()`, and never see the token.
+    /// Lets in only requests with a bearer token that `verifier` accepts. This replaces any earlier
+    /// `verifier` or `oauth`. Handlers get the token's owner from `ctx.principal()`, and never see
+    /// the token.
     pub fn verifier(self, verifier: impl Verifier) -> Self {
-        let gate = Gate { check: Box::new(verifier), advice: Default::default() };
-        Self { gate: Some(gate), public: Router::new(), ..self }
+        let authenticator =
+            Authenticator { verifier: Box::new(verifier), hints: Default::default() };
+        Self { authenticator: Some(authenticator), public_routes: Router::new(), ..self }
     }
 
     /// Like [`verifier`](Self::verifier), for the tokens of an identity provider. It also allows
@@ -88,26 +95,29 @@ impl Http {
     #[cfg(feature = "oauth")]
     pub fn oauth(self, oauth: &crate::oauth::OAuth) -> Self {
         let metadata = oauth.metadata();
-        let gate = Gate { check: Box::new(oauth.clone()), advice: metadata.advice.clone() };
-        Self { gate: Some(gate), public: metadata.routes(), ..self }.allow_host(metadata.host())
+        let authenticator =
+            Authenticator { verifier: Box::new(oauth.clone()), hints: metadata.hints.clone() };
+        Self { authenticator: Some(authenticator), public_routes: metadata.routes(), ..self }
+            .allow_host(metadata.host())
     }
 
     /// Binds an address, to serve the endpoint and `/health` until SIGTERM or Ctrl-C.
     ///
     /// The process catches those signals from here on, so one that comes before
-    /// [`Listener::serve`] still ends it in good order.
+    /// [`Listener::serve`] still leads to a graceful shutdown.
     ///
     /// # Errors
     ///
-    /// If a setting is malformed, or the address cannot be bound, or is not a loopback one while no
-    /// host is allowed. Also if a definition needs scopes or any origin is allowed, and nothing
-    /// here authenticates.
+    /// - A setting is malformed, or the address cannot be bound.
+    /// - The address is not a loopback one, and no host is allowed.
+    /// - Neither `verifier` nor `oauth` is set, although a definition needs scopes or
+    ///   `allow_any_origin` is set.
     pub async fn bind(self, address: impl ToSocketAddrs + Display) -> io::Result<Listener> {
         let bound = self.bind_until(address, CancellationToken::new()).await?;
-        Ok(Listener { signalled: Some(listener::signalled()?), ..bound })
+        Ok(Listener { signal: Some(listener::termination_signal()?), ..bound })
     }
 
-    /// Like [`bind`](Self::bind), but serves until `shutdown` fires, and catches no signal.
+    /// Like [`bind`](Self::bind), but serves until `shutdown` is cancelled, and catches no signal.
     pub async fn bind_until(
         self,
         address: impl ToSocketAddrs + Display,
@@ -115,8 +125,8 @@ impl Http {
     ) -> io::Result<Listener> {
         self.check()?;
         let scopes = self.server.scopes();
-        if self.gate.is_none() && !scopes.is_empty() {
-            return Err(invalid(format!(
+        if self.authenticator.is_none() && !scopes.is_empty() {
+            return Err(invalid_setting(format!(
                 "The server needs the scopes `{}`, but no caller could have them; \
                  authenticate with `Http::oauth` or `Http::verifier`",
                 scopes.join(" ")
@@ -126,28 +136,28 @@ impl Http {
             io::Error::new(error.kind(), format!("Cannot serve on {address}: {error}"))
         })?;
         let address = socket.local_addr()?;
-        if !address.ip().is_loopback() && self.access.is_loopback_only() {
-            return Err(invalid(format!(
+        if !address.ip().is_loopback() && self.host_policy.is_loopback_only() {
+            return Err(invalid_setting(format!(
                 "{address} is reachable from other machines, but no host is allowed; \
                  name the server's public host with `Http::allow_host`, or use `allow_any_host`"
             )));
         }
-        listener::tune(&socket, self.server.limits())?;
+        listener::configure_socket(&socket, self.server.limits())?;
         let path = self.path.clone();
         let (endpoint, router) = self.routes(Drain::new(shutdown.clone()));
-        Ok(Listener { socket, address, path, endpoint, router, shutdown, signalled: None })
+        Ok(Listener { socket, address, path, endpoint, router, shutdown, signal: None })
     }
 
     /// The endpoint as a router, to merge into or nest in an app. It applies the host policy set
     /// here, and installs no signal handler.
     ///
-    /// Fire the drain's token as the app's own graceful shutdown begins, so that subscriptions end.
-    /// Before exiting, await [`Drain::finished`]: axum does not wait for a task, or for an effect
-    /// whose client has hung up.
+    /// Cancel the drain's token when the app's own graceful shutdown begins, so that subscriptions
+    /// end. Before exiting, await [`Drain::finished`]: axum does not wait for an MCP task, or for
+    /// an effect whose client has hung up.
     ///
     /// If the app's middleware puts a [`Principal`](mcp_server::Principal) in the request's
-    /// extensions, handlers get it from `ctx.principal()`. The limits on header and idle time are
-    /// the app's to enforce.
+    /// extensions, handlers get it from `ctx.principal()`. The app must enforce the limits on
+    /// header and idle time itself.
     ///
     /// ```
     /// use mcp_server::{CancellationToken, Drain, Server};
@@ -162,46 +172,46 @@ impl Http {
     ///
     /// # Errors
     ///
-    /// If a host, an origin or the path is malformed, or any origin is allowed with no token.
+    /// If a host, an origin or the path is malformed, or `allow_any_origin` is set without
+    /// `verifier` or `oauth`.
     pub fn router<S: Clone + Send + Sync + 'static>(self, drain: &Drain) -> io::Result<Router<S>> {
         self.check()?;
         Ok(self.routes(drain.clone()).1)
     }
 
     fn check(&self) -> io::Result<()> {
-        if self.access.any_origin && self.gate.is_none() {
-            return Err(invalid(
+        if self.host_policy.any_origin && self.authenticator.is_none() {
+            return Err(invalid_setting(
                 "`allow_any_origin` would let any web page call this server; authenticate with \
                  `Http::oauth` or `Http::verifier`, or name the origins with `allow_origin`"
                     .into(),
             ));
         }
-        path_fault(&self.path).or_else(|| self.access.fault()).map_or(Ok(()), |it| Err(invalid(it)))
+        check_path(&self.path)
+            .and_then(|()| self.host_policy.check_settings())
+            .map_err(invalid_setting)
     }
 
     fn routes<S: Clone + Send + Sync + 'static>(self, drain: Drain) -> (Arc<Endpoint>, Router<S>) {
-        let Self { server, access, path, keep_alive, gate, public } = self;
-        let bodies = Bodies::new(server.limits());
-        let endpoint = Arc::new(Endpoint { server, access, gate, bodies, drain, keep_alive });
+        let Self { server, host_policy, path, keep_alive, authenticator, public_routes } = self;
+        let body_reader = BodyReader::new(server.limits());
+        let endpoint = Arc::new(Endpoint {
+            server,
+            host_policy,
+            authenticator,
+            body_reader,
+            drain,
+            keep_alive,
+        });
         let routed = endpoint.clone();
         let handler = any(move |request: Request| async move { routed.serve(request).await });
-        // Clients lose a POST's body or credentials on a redirect, so both spellings are served.
-        let router = public.with_state(());
+        // Clients lose a POST's body or credentials on a redirect, so the path is served both
+        // with and without a final slash.
+        let router = public_routes.with_state(());
         let router = match path.as_str() {
             "/" => router.route("/", handler),
             _ => router.route(&format!("{path}/"), handler.clone()).route(&path, handler),
         };
         (endpoint, router)
     }
-}
-
-pub(crate) fn path_fault(path: &str) -> Option<String> {
-    // axum would take some other characters for a pattern, and a client would encode the rest.
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-._~@".contains(c);
-    let advice = "write it like `/api/mcp`, in letters, digits and `-._~@`";
-    (!path.chars().all(is_plain)).then(|| format!("`{path}` is not a plain path; {advice}"))
-}
-
-pub(crate) fn invalid(fault: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, fault)
 }

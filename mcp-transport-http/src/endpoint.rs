@@ -11,19 +11,21 @@ use axum::{
 use mcp_server::{Drain, Exchange, Inbound, Principal, Server, TransportContext};
 
 use crate::{
-    access::{self, Access},
-    bearer::{Challenge, Gate},
-    body::{Bodies, BodyError},
+    access::{self, HostPolicy},
+    bearer::Authenticator,
+    body::{BodyError, BodyReader},
+    challenge::Challenge,
+    header_names::SESSION_ID,
     repeats,
-    response::{self, Accepted, SESSION_ID, refuse},
-    routing::Headers,
+    response::{self, Accepted, refuse},
+    routing::RequestHeaders,
 };
 
 pub(crate) struct Endpoint {
     pub(crate) server: Server,
-    pub(crate) access: Access,
-    pub(crate) gate: Option<Gate>,
-    pub(crate) bodies: Bodies,
+    pub(crate) host_policy: HostPolicy,
+    pub(crate) authenticator: Option<Authenticator>,
+    pub(crate) body_reader: BodyReader,
     pub(crate) drain: Drain,
     pub(crate) keep_alive: Duration,
 }
@@ -32,50 +34,55 @@ impl Endpoint {
     pub(crate) async fn serve(&self, request: Request) -> Response {
         let (mut parts, body) = request.into_parts();
         repeats::collapse(&mut parts.headers);
-        if let Err(reason) = self.access.check(&parts) {
+        if let Err(reason) = self.host_policy.check(&parts) {
             return refuse(StatusCode::FORBIDDEN, reason);
         }
         let cors = access::cors(&parts.headers);
         let mut response = self.respond(parts, body).await.unwrap_or_else(|refusal| *refusal);
         if let Some(challenge) = response.extensions_mut().remove::<Challenge>() {
-            let none = Default::default();
-            let advice = self.gate.as_ref().map_or(&none, |gate| &gate.advice);
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge.header(advice));
+            let no_hints = Default::default();
+            let hints =
+                self.authenticator.as_ref().map_or(&no_hints, |authenticator| &authenticator.hints);
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge.header(hints));
         }
         response.headers_mut().extend(cors);
         response
     }
 
     async fn respond(&self, mut parts: Parts, body: Body) -> Result<Response, Box<Response>> {
-        // A browser's preflight has no credentials.
+        // A browser's CORS preflight carries no credentials, so answer it before authenticating.
         if parts.method == Method::OPTIONS {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
         let caller = self.identify(&mut parts).await?;
-        let is_older = caller.get::<Principal>().is_some() && !Headers::are_modern(&parts.headers);
+        let is_older =
+            caller.get::<Principal>().is_some() && !RequestHeaders::are_modern(&parts.headers);
         let older_caller = is_older.then(|| caller.clone());
         let mut response = match parts.method {
             Method::POST => self.post(parts, caller, body).await,
             Method::GET => Box::pin(self.get(parts, caller)).await,
             _ => Err(not_allowed()),
         }?;
-        // A client before 2026-07-28 asks for the challenge's scopes alone, and would lose others.
+        // A client before 2026-07-28 requests only the scopes that the challenge names. So name the
+        // scopes that it holds too, or its new token would lack them.
         if let Some(principal) = older_caller.as_ref().and_then(TransportContext::get::<Principal>)
             && let Some(Challenge::StepUp { held, .. }) = response.extensions_mut().get_mut()
         {
-            *held = match &self.gate {
-                Some(gate) => gate.check.scopes_to_ask_again(principal),
+            *held = match &self.authenticator {
+                Some(authenticator) => authenticator.verifier.scopes_to_ask_again(principal),
                 None => principal.scopes().map(Into::into).collect(),
             };
         }
         Ok(response)
     }
 
-    /// Runs before the body is read, so that a stranger can make the server hold nothing.
+    /// Finds the caller's principal, if there is one. This runs before the body is read, so that an
+    /// unauthenticated caller cannot make the server hold a body in memory.
     async fn identify(&self, parts: &mut Parts) -> Result<TransportContext, Box<Response>> {
         let mut caller = TransportContext::new();
-        if let Some(gate) = &self.gate {
-            let (principal, credentials) = Box::pin(gate.admit(&mut parts.headers)).await?;
+        if let Some(authenticator) = &self.authenticator {
+            let (principal, credentials) =
+                Box::pin(authenticator.authenticate(&mut parts.headers)).await?;
             caller.insert_shared(principal);
             caller.insert(credentials);
         } else if let Some(principal) = parts.extensions.get::<Principal>() {
@@ -92,7 +99,8 @@ impl Endpoint {
         caller: TransportContext,
         body: Body,
     ) -> Result<Response, Box<Response>> {
-        // A page can send a form or plain text to any origin without asking first, but not JSON.
+        // Requiring JSON makes a browser send a CORS preflight first. A page can post a form or
+        // plain text to any origin without one.
         if !is_json(&parts.headers) {
             let reason = "Send the body as `Content-Type: application/json`";
             return Err(refuse(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason).into());
@@ -102,21 +110,21 @@ impl Endpoint {
             let reason = "Accept `application/json`, `text/event-stream`, or both";
             return Err(refuse(StatusCode::NOT_ACCEPTABLE, reason).into());
         }
-        let frame = self.bodies.read(body).await;
+        let frame = self.body_reader.read(body).await;
         let (inbound, headers) = self.inbound(parts, caller);
         let frame = match frame {
             Ok(frame) => frame,
-            Err(error) => return Err(Box::pin(self.unread(error, inbound)).await),
+            Err(error) => return Err(Box::pin(self.refuse_body(error, inbound)).await),
         };
         let inbound = if accepted.stream { inbound } else { inbound.reply_only() };
         Ok(match self.server.exchange(frame, inbound.headers(&headers)).await {
             Exchange::Nothing => StatusCode::ACCEPTED.into_response(),
             Exchange::Reply(reply) => response::single(reply, accepted),
-            Exchange::Stream(stream) => response::of_call(stream, accepted, self.keep_alive).await,
+            Exchange::Stream(stream) => response::for_call(stream, accepted, self.keep_alive).await,
         })
     }
 
-    /// Only a client before 2026-07-28 listens this way.
+    /// Opens the stream of change notifications, which only clients before 2026-07-28 get by `GET`.
     async fn get(&self, parts: Parts, caller: TransportContext) -> Result<Response, Box<Response>> {
         let accepted = Accepted::by(&parts.headers);
         if !accepted.stream {
@@ -133,20 +141,20 @@ impl Endpoint {
         &self,
         parts: Parts,
         mut transport: TransportContext,
-    ) -> (Inbound<'static>, Headers) {
+    ) -> (Inbound<'static>, RequestHeaders) {
         let headers = Arc::new(parts.headers);
         transport.insert_shared(headers.clone());
         transport.insert(parts.extensions);
         let mut inbound = Inbound::new().transport(transport).drain(&self.drain);
-        if !Headers::are_modern(&headers)
+        if !RequestHeaders::are_modern(&headers)
             && let Some(id) = headers.get(SESSION_ID).filter(|id| !id.is_empty())
         {
             inbound = inbound.session_id(&String::from_utf8_lossy(id.as_bytes()));
         }
-        (inbound, Headers(headers))
+        (inbound, RequestHeaders(headers))
     }
 
-    async fn unread(&self, error: BodyError, inbound: Inbound<'_>) -> Box<Response> {
+    async fn refuse_body(&self, error: BodyError, inbound: Inbound<'_>) -> Box<Response> {
         let limits = self.server.limits();
         Box::new(match error {
             BodyError::TooLarge { start, end } => {

@@ -1,7 +1,7 @@
 //! Serves a Keel server over Streamable HTTP, on its own or nested in an axum app.
 //!
 //! This crate checks hosts, origins and routing headers, and turns an exchange into a JSON or
-//! event-stream response. All that a message means is left to [`mcp_server`]. It keeps no table of
+//! event-stream response. It leaves the meaning of messages to [`mcp_server`]. It keeps no table of
 //! sessions, so any replica can take any request.
 //!
 //! ```no_run
@@ -23,15 +23,17 @@ mod access;
 mod bearer;
 mod body;
 mod builder;
+mod challenge;
 mod connection;
 mod endpoint;
+mod header_names;
 mod listener;
 #[cfg(feature = "oauth")]
 pub mod oauth;
 mod repeats;
 mod response;
 mod routing;
-mod socket;
+mod settings;
 
 use std::{fmt::Display, io};
 

@@ -15,27 +15,30 @@ use mcp_server::{CancellationToken, Limits};
 use tokio::{net::TcpListener, task::JoinSet};
 
 use crate::{
-    connection::{self, Site},
+    connection::{self, Routes},
     endpoint::Endpoint,
 };
 
-/// With the default of 128, the clients of a burst wait a second or more to send again.
+/// How many connections may wait to be accepted. With the default of 128, a burst overflows the
+/// queue, and the dropped clients wait a second or more before they retry.
 const BACKLOG: i32 = 4096;
+/// The largest value that `TCP_USER_TIMEOUT` takes.
 #[cfg(target_os = "linux")]
-const LONGEST_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
+const MAX_TCP_USER_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// A bound address, from [`Http::bind`](crate::Http::bind). Clients can connect already, and are
-/// answered once it serves.
+/// answered once [`serve`](Self::serve) runs.
 #[must_use]
 pub struct Listener {
     pub(crate) socket: TcpListener,
     pub(crate) address: SocketAddr,
     pub(crate) path: String,
     pub(crate) endpoint: Arc<Endpoint>,
-    /// The endpoint, and what is served beside it.
+    /// Routes to the endpoint, and to the OAuth metadata if there is any.
     pub(crate) router: Router,
     pub(crate) shutdown: CancellationToken,
-    pub(crate) signalled: Option<BoxFuture<'static, ()>>,
+    /// Ends when the process gets a signal. If it is `None`, `shutdown` ends the serving instead.
+    pub(crate) signal: Option<BoxFuture<'static, ()>>,
 }
 
 impl Listener {
@@ -54,19 +57,18 @@ impl Listener {
         }
     }
 
-    /// Serves until the shutdown. Then it accepts no more, ends subscriptions cleanly, and gives
-    /// calls [`Limits::shutdown_drain`] to finish.
+    /// Serves until the shutdown. Then it stops accepting connections, ends subscriptions cleanly,
+    /// and gives calls [`Limits::shutdown_drain`] to finish.
     pub async fn serve(self) {
-        let Self { socket, path, endpoint, mut router, shutdown, signalled, .. } = self;
+        let Self { socket, path, endpoint, mut router, shutdown, signal, .. } = self;
         let limits = endpoint.server.limits();
-        // A load balancer asks by address, so this route is outside the host policy.
+        // A load balancer sends an IP address as the `Host`, so this route skips the host policy.
         if path != "/health" {
             router = router.route("/health", get(async || "ok"));
         }
         let router = TowerToHyperService::new(router.with_state(()));
-        let site = Arc::new(Site { path, endpoint: endpoint.clone(), router });
-        let mut stopping =
-            signalled.unwrap_or_else(|| Box::pin(shutdown.clone().cancelled_owned()));
+        let routes = Arc::new(Routes { path, endpoint: endpoint.clone(), router });
+        let mut stopping = signal.unwrap_or_else(|| Box::pin(shutdown.clone().cancelled_owned()));
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
@@ -74,10 +76,13 @@ impl Listener {
                 Some(_) = connections.join_next() => {}
                 accepted = socket.accept() => match accepted {
                     Ok((stream, _)) => {
-                        // Each poll locks the token, so each connection has its own.
-                        connections.spawn(connection::serve(stream, site.clone(), shutdown.child_token()));
+                        // Polling a token takes its lock, so connections would contend for a shared
+                        // one.
+                        let shutdown = shutdown.child_token();
+                        connections.spawn(connection::serve(stream, routes.clone(), shutdown));
                     }
-                    // Most often the process is out of descriptors, until some connections end.
+                    // The usual cause is that the process is out of file descriptors, so pause to
+                    // let some connections end.
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
                         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -87,14 +92,15 @@ impl Listener {
         }
         drop(socket);
         shutdown.cancel();
-        let mut closed = async |limit| {
+        let mut wait_for_connections = async |limit| {
             let all = async { while connections.join_next().await.is_some() {} };
             _ = tokio::time::timeout(limit, all).await;
         };
-        closed(limits.shutdown_drain).await;
+        wait_for_connections(limits.shutdown_drain).await;
         endpoint.drain.finished().await;
-        // Past this, only clients that do not read are left.
-        closed(limits.cancel_grace).await;
+        // Every call has ended. Give the last replies a moment to be written; a connection that is
+        // still open after that has a client that does not read.
+        wait_for_connections(limits.cancel_grace).await;
         _ = mcp_server::stderr().flush();
     }
 }
@@ -105,18 +111,20 @@ impl fmt::Debug for Listener {
     }
 }
 
-/// Connections inherit these settings.
+/// Sets the options of the listening socket. Accepted connections inherit its timeout.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub(crate) fn tune(socket: &TcpListener, limits: &Limits) -> io::Result<()> {
+pub(crate) fn configure_socket(socket: &TcpListener, limits: &Limits) -> io::Result<()> {
     let socket = socket2::SockRef::from(socket);
-    // The kernel closes a connection that takes no data for this long, which frees its reply.
+    // The kernel closes a connection whose client reads nothing for this long, which frees the
+    // reply that was waiting for it.
     #[cfg(target_os = "linux")]
-    socket.set_tcp_user_timeout(Some(limits.http_idle_time.min(LONGEST_TIMEOUT)))?;
+    socket.set_tcp_user_timeout(Some(limits.http_idle_time.min(MAX_TCP_USER_TIMEOUT)))?;
     socket.listen(BACKLOG)
 }
 
+/// Catches SIGTERM and SIGINT from now on, and returns a future that ends at the first of them.
 #[cfg(unix)]
-pub(crate) fn signalled() -> io::Result<BoxFuture<'static, ()>> {
+pub(crate) fn termination_signal() -> io::Result<BoxFuture<'static, ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -129,7 +137,7 @@ pub(crate) fn signalled() -> io::Result<BoxFuture<'static, ()>> {
 }
 
 #[cfg(not(unix))]
-pub(crate) fn signalled() -> io::Result<BoxFuture<'static, ()>> {
+pub(crate) fn termination_signal() -> io::Result<BoxFuture<'static, ()>> {
     use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
     let (mut interrupt, mut halt) = (ctrl_c()?, ctrl_break()?);
     let (mut close, mut shutdown) = (ctrl_close()?, ctrl_shutdown()?);

@@ -1,20 +1,19 @@
-//! Headers that come more than once with one value.
+//! Tolerates a header that is sent several times with the same value.
 //!
 //! A host and its HTTP library may each set a header, and `fetch` or a proxy then joins the two
 //! with a comma.
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use crate::{
-    response::SESSION_ID,
-    routing::{METHOD, PROTOCOL_VERSION},
-};
+use crate::header_names::{METHOD, PROTOCOL_VERSION, SESSION_ID};
 
 /// The most copies of a value that are looked for in one line.
 const MAX_COPIES: usize = 8;
 
-/// Leaves one copy of each header that is read here, and whose value cannot itself be a repetition.
-/// A header with differing values stays as it is.
+/// Reduces each of these headers to one copy, if all its copies are equal.
+///
+/// `Mcp-Name` and `Mcp-Param-*` are not among them, because their true value could be `a, a`. They
+/// are compared with the body through [`possible_values`] instead.
 pub(crate) fn collapse(headers: &mut HeaderMap) {
     static NAMES: [HeaderName; 6] = [
         PROTOCOL_VERSION,
@@ -38,13 +37,14 @@ fn only_value(headers: &HeaderMap, name: &HeaderName) -> Option<HeaderValue> {
     if lines.peek().is_none() && !first.as_bytes().contains(&b',') {
         return None;
     }
-    let shortest = |line| readings(HeaderValue::to_str(line).ok()?).last();
+    let shortest = |line| possible_values(HeaderValue::to_str(line).ok()?).last();
     let value = shortest(first)?;
     lines.all(|line| shortest(line) == Some(value)).then(|| value.parse().ok())?
 }
 
-/// What a line can mean: itself, and then each shorter value of which it is several copies.
-pub(crate) fn readings(line: &str) -> impl Iterator<Item = &str> {
+/// The values that a header line could stand for, longest first: the line itself, and each value
+/// that gives the line when its copies are joined by commas. For `a, a` they are `a, a` and `a`.
+pub(crate) fn possible_values(line: &str) -> impl Iterator<Item = &str> {
     let line = line.trim_ascii();
     let repeated = (2..=MAX_COPIES).filter_map(move |copies| {
         let pieces = line.split(',').map(str::trim_ascii);

@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use axum::{
     body::Body,
-    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{
         IntoResponse, Response, Sse,
         sse::{Event, KeepAlive},
@@ -16,9 +16,7 @@ use mcp_server::{
     protocol::{ErrorCode, ErrorObject, ErrorResponse},
 };
 
-use crate::bearer::Challenge;
-
-pub(crate) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+use crate::{challenge::Challenge, header_names::SESSION_ID};
 
 /// The kinds of response that a client accepts.
 #[derive(Clone, Copy)]
@@ -28,37 +26,39 @@ pub(crate) struct Accepted {
 }
 
 impl Accepted {
+    /// Reads `Accept`. A client that names no media type accepts both kinds.
     pub(crate) fn by(headers: &HeaderMap) -> Self {
         const NAMES: [&str; 5] =
             ["application/json", "text/event-stream", "application/*", "text/*", "*/*"];
-        let (mut verdicts, mut is_silent) = ([None; NAMES.len()], true);
+        let (mut is_accepted, mut names_nothing) = ([None; NAMES.len()], true);
         let values = headers.get_all(header::ACCEPT).iter().map(HeaderValue::as_bytes);
         for range in values.flat_map(|value| value.split(|byte| *byte == b',')) {
-            is_silent &= range.trim_ascii().is_empty();
+            names_nothing &= range.trim_ascii().is_empty();
             let mut parts = range.split(|byte| *byte == b';').map(<[u8]>::trim_ascii);
             let name = parts.next().unwrap_or_default();
-            let is_zero = |part: &[u8]| {
+            let is_zero_quality = |part: &[u8]| {
                 let quality = part.strip_prefix(b"q=").map(String::from_utf8_lossy);
                 quality.is_some_and(|quality| quality.parse() == Ok(0.0))
             };
             if let Some(known) =
                 NAMES.iter().position(|it| it.as_bytes().eq_ignore_ascii_case(name))
             {
-                verdicts[known].get_or_insert(!parts.any(is_zero));
+                is_accepted[known].get_or_insert(!parts.any(is_zero_quality));
             }
         }
         // The most specific range that is present decides (RFC 9110, section 12.5.1).
-        let [json, stream, application, text, any] = verdicts;
+        let [json, stream, application, text, any] = is_accepted;
         Self {
-            json: json.or(application).or(any).unwrap_or(is_silent),
-            stream: stream.or(text).or(any).unwrap_or(is_silent),
+            json: json.or(application).or(any).unwrap_or(names_nothing),
+            stream: stream.or(text).or(any).unwrap_or(names_nothing),
         }
     }
 }
 
-/// Holds the headers back until the first message or keep-alive, so that an early error keeps its
-/// status and a quick call is plain JSON.
-pub(crate) async fn of_call(
+/// The response to a running call. It waits for the call's first message, or for the keep-alive
+/// interval, before it sends any header. That way an early error gets its own HTTP status, and a
+/// quick call gets plain JSON instead of a stream.
+pub(crate) async fn for_call(
     mut stream: ReplyStream,
     accepted: Accepted,
     keep_alive: Duration,
@@ -73,7 +73,7 @@ pub(crate) async fn of_call(
     match first {
         Some(reply) if reply.is_reply() => single(reply, accepted),
         first if accepted.stream => events(first, stream, keep_alive),
-        // It was cancelled, so there is no reply.
+        // The call was cancelled, so there is no reply.
         _ => StatusCode::NO_CONTENT.into_response(),
     }
 }
@@ -131,7 +131,7 @@ fn event(message: Outgoing) -> Result<Event, Infallible> {
     Ok(Event::default().event("message").data(message.into_string()))
 }
 
-/// Turns a request away before its body means anything, so the error has no id.
+/// Refuses a request whose body has not been parsed, so the JSON-RPC error has no id.
 pub(crate) fn refuse(status: StatusCode, reason: &str) -> Response {
     let code = if status.is_server_error() {
         ErrorCode::INTERNAL_ERROR

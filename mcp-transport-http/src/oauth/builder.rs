@@ -2,22 +2,27 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use axum::BoxError;
 use mcp_server::ToolError;
 use oauth2::{ClientId, ClientSecret};
 
 use super::{
-    Cache, Inner, Introspection, Jwks, Metadata, OAuth, Provider, Rules, provider::secure_url,
+    claims::ClaimRules,
+    downstream::Downstream,
+    introspection::Introspection,
+    jwks::Jwks,
+    metadata::Metadata,
+    provider::{Provider, secure_url},
+    resource_server::OAuth,
+    verify::TokenVerifier,
 };
-use crate::{
-    bearer::{Advice, Cause},
-    builder::invalid,
-};
+use crate::{challenge::SignInHints, settings::invalid_setting};
 
 /// Sets up an [`OAuth`]. Nothing is checked until [`discover`](Self::discover).
 #[derive(Debug)]
 #[must_use]
 pub struct OAuthBuilder {
-    rules: Rules,
+    rules: ClaimRules,
     requires_at_jwt: bool,
     public_url: String,
     scopes: Vec<String>,
@@ -27,10 +32,18 @@ pub struct OAuthBuilder {
     outage_time: Duration,
 }
 
+impl OAuth {
+    /// Starts from the provider's issuer, exactly as its tokens spell it, and the URL at which
+    /// clients reach this server. Both must be `https`, unless they are on loopback.
+    pub fn builder(issuer: impl Into<String>, public_url: impl Into<String>) -> OAuthBuilder {
+        OAuthBuilder::new(issuer.into(), public_url.into())
+    }
+}
+
 impl OAuthBuilder {
-    pub(super) fn new(issuer: String, public_url: String) -> Self {
+    fn new(issuer: String, public_url: String) -> Self {
         Self {
-            rules: Rules {
+            rules: ClaimRules {
                 issuer,
                 audiences: vec![public_url.clone()],
                 clients: Vec::new(),
@@ -47,15 +60,15 @@ impl OAuthBuilder {
         }
     }
 
-    /// Sets the scopes that a client asks for when it first signs in. Name the least that is of
-    /// use: a client steps up when a call needs more.
+    /// Sets the scopes that a client asks for when it first signs in. Name as few as are
+    /// useful: a client asks for more when a call needs them.
     pub fn scopes(mut self, scopes: impl IntoIterator<Item: Into<String>>) -> Self {
         self.scopes = scopes.into_iter().map(Into::into).collect();
         self
     }
 
     /// Sets what the provider puts before this server's scopes, such as `https://mcp.example.com/`.
-    /// Clients are told to ask with it, and it is taken off the scopes of a token.
+    /// Clients are told to request scopes with the prefix, and it is removed from a token's scopes.
     pub fn scope_prefix(mut self, prefix: impl Into<String>) -> Self {
         self.rules.scope_prefix = prefix.into();
         self
@@ -68,16 +81,16 @@ impl OAuthBuilder {
         self
     }
 
-    /// Accepts a token with no `aud` if it has this `client_id`. Every such token then opens this
-    /// server, so use that client for nothing else.
+    /// Accepts a token with no `aud` if it has this `client_id`. This server then accepts every
+    /// such token, so use that client for nothing else.
     pub fn client_id_audience(mut self, client_id: impl Into<String>) -> Self {
         self.rules.clients.push(client_id.into());
         self
     }
 
     /// Accepts a token with no `sub` as the subject `client:ID`, for a provider that leaves it out
-    /// when a client acts for itself. Every token of a user must then have one, or all the users of
-    /// a client would be the same caller.
+    /// when a client acts for itself. Every user's token must then have a `sub`, or all the users
+    /// of a client would count as one caller.
     pub fn admit_clients(mut self) -> Self {
         self.rules.admits_clients = true;
         self
@@ -91,16 +104,16 @@ impl OAuthBuilder {
     }
 
     /// Sets this server's own account at the provider. Introspection needs it, for an opaque token
-    /// or a JWT that cannot be judged here. So do [`OAuth::client_token`] and [`OAuth::exchange`].
+    /// or a JWT that cannot be checked here. So do [`OAuth::client_token`] and [`OAuth::exchange`].
     pub fn credentials(mut self, client_id: impl Into<String>, secret: impl Into<String>) -> Self {
         self.credentials =
             Some((ClientId::new(client_id.into()), ClientSecret::new(secret.into())));
         self
     }
 
-    /// Sets how many tokens that turn out bad are introspected in a second, after the first 64.
-    /// Past it, a token that may be made up gets 503, even a good one that is new. The default is
-    /// 10.
+    /// Limits the introspection of invalid tokens to this many a second, after a burst of 64. While
+    /// the limit is reached, a token gets 503 even if it is valid, unless the provider has signed
+    /// it or accepted it before. The default is 10.
     pub fn bad_token_rate(mut self, per_second: u32) -> Self {
         self.bad_token_rate = per_second;
         self
@@ -113,7 +126,7 @@ impl OAuthBuilder {
         self
     }
 
-    /// Sets how long keys go on serving while the provider is down. The default is 1 h.
+    /// Sets how long fetched keys stay in use while the provider is down. The default is 1 h.
     pub fn outage_time(mut self, time: Duration) -> Self {
         self.outage_time = time;
         self
@@ -124,7 +137,7 @@ impl OAuthBuilder {
     ///
     /// # Errors
     ///
-    /// If a setting is malformed, or the provider cannot be reached, calls itself by another
+    /// If a setting is malformed, or the provider cannot be reached, reports a different
     /// issuer, or offers no way to check a token.
     pub async fn discover(self) -> io::Result<OAuth> {
         let Self {
@@ -138,16 +151,18 @@ impl OAuthBuilder {
             outage_time,
         } = self;
         if cache_time.is_zero() || cache_time > Duration::from_secs(24 * 60 * 60) {
-            return Err(invalid("`cache_time` must be above zero, and at most a day".into()));
+            return Err(invalid_setting(
+                "`cache_time` must be above zero, and at most a day".into(),
+            ));
         }
         if bad_token_rate == 0 {
-            return Err(invalid("`bad_token_rate` must be above zero".into()));
+            return Err(invalid_setting("`bad_token_rate` must be above zero".into()));
         }
-        let issuer = secure_url(&rules.issuer).map_err(invalid)?;
+        let issuer = secure_url(&rules.issuer).map_err(invalid_setting)?;
         let scope_prefix = rules.scope_prefix.clone();
-        let advice = Advice { first_scopes: scopes, scope_prefix, ..Advice::default() };
-        let metadata = Metadata::new(&rules.issuer, public_url, advice).map_err(invalid)?;
-        let failed = |cause: Cause| {
+        let hints = SignInHints { initial_scopes: scopes, scope_prefix, ..SignInHints::default() };
+        let metadata = Metadata::new(&rules.issuer, public_url, hints).map_err(invalid_setting)?;
+        let failed = |cause: BoxError| {
             let cause = ToolError::from(cause);
             io::Error::other(format!("Cannot use the provider {issuer}: {cause}"))
         };
@@ -161,18 +176,7 @@ impl OAuthBuilder {
                 "it has no signing key, and introspection needs `credentials`".into(),
             ));
         }
-        let (verified, obtained) = (Cache::new(), Cache::new());
-        Ok(OAuth(Arc::new(Inner {
-            provider,
-            jwks,
-            introspection,
-            rules,
-            requires_at_jwt,
-            algorithm_warned: None.into(),
-            metadata,
-            cache_time,
-            verified,
-            obtained,
-        })))
+        let verifier = TokenVerifier::new(rules, requires_at_jwt, jwks, introspection, cache_time);
+        Ok(OAuth::new(verifier, Downstream::new(provider, cache_time), metadata))
     }
 }

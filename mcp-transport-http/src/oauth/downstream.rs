@@ -2,16 +2,19 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use mcp_server::{Ctx, Principal, ToolError};
+use mcp_server::{Principal, ToolError};
 use oauth2::TokenResponse;
 
-use super::{OAuth, fingerprint};
-use crate::bearer::Credentials;
+use super::{
+    cache::{Cache, TokenDigest, token_digest},
+    provider::Provider,
+};
 
-const EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
-const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
-/// A token is renewed this long before it expires, so that it outlasts the request it is for.
-const MARGIN: Duration = Duration::from_secs(30);
+const TOKEN_EXCHANGE_GRANT: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+const ACCESS_TOKEN_TYPE: &str = "urn:ietf:params:oauth:token-type:access_token";
+/// A token is renewed this long before it expires, so that it does not expire during the request
+/// that uses it.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(30);
 
 /// Another API, as the provider knows it, and the scopes to ask for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,12 +26,12 @@ pub struct Api {
 }
 
 impl Api {
-    /// One that is named by the parameter `audience`, as in Keycloak and Auth0.
+    /// An API that is named by the parameter `audience`, as in Keycloak and Auth0.
     pub fn audience(name: impl Into<String>) -> Self {
         Self { parameter: "audience", name: name.into(), scope: String::new() }
     }
 
-    /// One that is named by its URL, in the parameter `resource` (RFC 8707).
+    /// An API that is named by its URL, in the parameter `resource` (RFC 8707).
     pub fn resource(url: impl Into<String>) -> Self {
         Self { parameter: "resource", ..Self::audience(url) }
     }
@@ -58,28 +61,24 @@ impl fmt::Debug for AccessToken {
     }
 }
 
-/// An API, and the digest of the caller's token, if it is called for one. The subject would not do:
-/// a user's tokens can differ in scopes or tenant.
-pub(super) type Key = (Api, Option<[u8; 32]>);
+/// Gets tokens for other APIs from the provider, and caches them.
+pub(super) struct Downstream {
+    provider: Arc<Provider>,
+    /// How long a token is reused if the provider does not say when it expires.
+    default_lifetime: Duration,
+    /// Keyed by the API and, for an exchange, by the digest of the caller's token. The caller's
+    /// subject would not do as a key, since one user's tokens can differ in scopes or tenant.
+    tokens: Cache<(Api, Option<TokenDigest>), AccessToken>,
+}
 
-/// Both need [`credentials`](super::OAuthBuilder::credentials), and reuse a token until shortly
-/// before it expires. If the provider refuses or is down, they fail with an internal error.
-impl OAuth {
-    /// A token with which this server calls an API as itself: the client credentials grant.
-    pub async fn client_token(&self, api: &Api) -> Result<AccessToken, ToolError> {
-        self.obtain(api, None).await
+impl Downstream {
+    pub(super) fn new(provider: Arc<Provider>, default_lifetime: Duration) -> Self {
+        Self { provider, default_lifetime, tokens: Cache::new() }
     }
 
-    /// A token with which it calls an API for the current caller: token exchange (RFC 8693).
-    pub async fn exchange(&self, ctx: &Ctx, api: &Api) -> Result<AccessToken, ToolError> {
-        let token = ctx.transport().get().and_then(Credentials::token);
-        let caller = ctx.transport().get::<Principal>().zip(token);
-        let caller = caller.filter(|(it, _)| it.issuer() == Some(&self.0.rules.issuer));
-        let reason = "token exchange needs a caller who came with a token of this provider";
-        self.obtain(api, Some(caller.ok_or_else(|| ToolError::internal(reason))?)).await
-    }
-
-    async fn obtain(
+    /// A token for `api`. Given a caller and that caller's token, it acts for the caller; otherwise
+    /// it acts for this server.
+    pub(super) async fn token(
         &self,
         api: &Api,
         caller: Option<(&Principal, &str)>,
@@ -89,23 +88,24 @@ impl OAuth {
             parameters.retain(|(_, value)| !value.is_empty());
             if let Some((_, token)) = caller {
                 parameters.push(("subject_token", token));
-                parameters.push(("subject_token_type", ACCESS_TOKEN));
-                parameters.push(("requested_token_type", ACCESS_TOKEN));
+                parameters.push(("subject_token_type", ACCESS_TOKEN_TYPE));
+                parameters.push(("requested_token_type", ACCESS_TOKEN_TYPE));
             }
-            let grant_type = caller.map_or("client_credentials", |_| EXCHANGE);
-            let response = self.0.provider.grant(grant_type, parameters).await?;
+            let grant_type = caller.map_or("client_credentials", |_| TOKEN_EXCHANGE_GRANT);
+            let response = self.provider.grant(grant_type, parameters).await?;
             let token = response.access_token().secret().as_str();
             if caller.is_some_and(|(_, own)| own == token) {
                 return Err("the provider gave back the caller's own token".into());
             }
-            let life =
-                response.expires_in().map_or(self.0.cache_time, |it| it - MARGIN.min(it / 2));
+            let lifetime = response
+                .expires_in()
+                .map_or(self.default_lifetime, |it| it - RENEWAL_MARGIN.min(it / 2));
             let left = caller.and_then(|(principal, _)| principal.time_left());
-            let life = left.unwrap_or(life).min(life);
-            Ok(Some((life, AccessToken(token.into()))))
+            let lifetime = left.unwrap_or(lifetime).min(lifetime);
+            Ok(Some((lifetime, AccessToken(token.into()))))
         };
-        let whose = caller.map(|(_, token)| fingerprint(token));
-        let token = self.0.obtained.fill((api.clone(), whose), grant).await;
+        let caller_digest = caller.map(|(_, token)| token_digest(token));
+        let token = self.tokens.get_or_fetch((api.clone(), caller_digest), grant).await;
         let failed = |why| ToolError::internal(format_args!("no token for `{}`: {why}", api.name));
         Ok(token.map_err(failed)?.expect("a grant gives a token or fails"))
     }

@@ -1,31 +1,33 @@
-//! Asking the provider about tokens, within a bound on what strangers can make this server ask.
+//! Asks the provider about tokens (RFC 7662), and limits how many such requests strangers can
+//! cause.
 //!
-//! Anyone can make up a token that only the provider can judge. So each such question is taken from
-//! an allowance, and given back if the token is good. When the allowance is used up, a token gets
-//! 503 unless the provider has signed it or has vouched for it before.
+//! Anyone can make up a token that only the provider can check. So each request about a token of
+//! unknown origin spends one unit of an allowance, which refills at a fixed rate. The unit is
+//! refunded if the token is valid. While the allowance is empty, a token gets 503, unless the
+//! provider has signed it or has accepted it before.
 
 use std::{sync::Arc, time::Duration};
 
+use axum::BoxError;
 use mcp_server::Principal;
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
-    cache::Cache,
-    claims::{Flaw, Rules, Source},
-    fingerprint,
+    cache::{Cache, TokenDigest, token_digest},
+    claims::{ClaimRules, Source},
     provider::Provider,
+    rejection::{Rejection, VerifyError},
 };
-use crate::bearer::Cause;
 
-/// How many questions are under way at once. It is below [`BURST`], so that good tokens alone never
-/// use up the allowance.
-const AT_ONCE: usize = 32;
-/// How many questions the whole allowance holds.
-const BURST: u32 = 64;
-const LONGEST_REFUSAL: Duration = Duration::from_secs(5);
-/// How long a good token is remembered as no forgery, if it has no expiry.
-const VOUCHED_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+/// How many requests run at once. It is below [`FULL_ALLOWANCE`], so that valid tokens alone, whose
+/// units are refunded, never empty the allowance.
+const MAX_CONCURRENT_REQUESTS: usize = 32;
+/// How many units the allowance holds when it is full.
+const FULL_ALLOWANCE: u32 = 64;
+const MAX_REJECTION_LIFETIME: Duration = Duration::from_secs(5);
+/// How long an accepted token that has no expiry is remembered as genuine.
+const DEFAULT_ACCEPTANCE_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What is known of where a token comes from.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,66 +36,87 @@ pub(super) enum Origin {
     SignedByProvider,
 }
 
+/// How the last introspection of a token ended.
+#[derive(Clone, Copy)]
+enum LastResult {
+    Accepted,
+    Rejected(Rejection),
+}
+
 pub(super) struct Introspection {
     provider: Arc<Provider>,
-    turns: Semaphore,
-    /// How long the allowance takes to regain one question.
-    interval: Duration,
-    /// When the allowance will be whole again.
-    restored_at: Mutex<Instant>,
-    /// The provider's last word on each token, by its digest.
-    history: Cache<[u8; 32], Result<(), Flaw>>,
-    /// How long a refusal stands, so that a client which repeats a stale token costs one question.
-    refusal_life: Duration,
+    request_slots: Semaphore,
+    /// How long the allowance takes to regain one unit.
+    refill_interval: Duration,
+    /// When the allowance will be full again. Spending a unit moves this one interval later.
+    full_at: Mutex<Instant>,
+    history: Cache<TokenDigest, LastResult>,
+    /// How long a rejection is remembered, so that a client which keeps sending a stale token does
+    /// not cause a request each time.
+    rejection_lifetime: Duration,
 }
 
 impl Introspection {
     pub(super) fn new(provider: Arc<Provider>, per_second: u32, cache_time: Duration) -> Self {
-        let interval = Duration::from_secs(1) / per_second;
-        let refusal_life = LONGEST_REFUSAL.min(cache_time);
-        let (turns, restored_at) = (Semaphore::new(AT_ONCE), Instant::now().into());
-        Self { provider, turns, interval, restored_at, history: Cache::new(), refusal_life }
+        Self {
+            provider,
+            request_slots: Semaphore::new(MAX_CONCURRENT_REQUESTS),
+            refill_interval: Duration::from_secs(1) / per_second,
+            full_at: Mutex::new(Instant::now()),
+            history: Cache::new(),
+            rejection_lifetime: MAX_REJECTION_LIFETIME.min(cache_time),
+        }
     }
 
-    pub(super) async fn judge(
+    pub(super) async fn verify(
         &self,
         token: &str,
         origin: Origin,
-        rules: &Rules,
-    ) -> Result<Result<Principal, Flaw>, Cause> {
-        let key = fingerprint(token);
+        rules: &ClaimRules,
+    ) -> Result<Principal, VerifyError> {
+        let key = token_digest(token);
         let may_be_forged = match self.history.get(&key) {
-            Some(Err(flaw)) => return Ok(Err(flaw)),
-            Some(Ok(())) => false,
+            Some(LastResult::Rejected(rejection)) => return Err(rejection.into()),
+            Some(LastResult::Accepted) => false,
             None => origin == Origin::Unknown,
         };
-        let _turn = self.turns.acquire().await?;
-        if may_be_forged && !self.take_allowance() {
-            return Err("too many tokens have been refused lately to ask about another".into());
+        let _slot = self.request_slots.acquire().await.map_err(BoxError::from)?;
+        if may_be_forged && !self.spend_allowance() {
+            let reason = "too many tokens have been refused lately to ask about another";
+            return Err(VerifyError::Unavailable(reason.into()));
         }
-        let verdict = match self.provider.introspect(token).await? {
+        let result = match self.provider.introspect(token).await? {
             Some(claims) => rules.principal(claims, Source::Introspection),
-            None => Err(Flaw::Wrong("the provider does not vouch for it")),
+            None => Err(Rejection::Invalid("the provider does not vouch for it")),
         };
-        match &verdict {
+        match result {
             Ok(principal) => {
-                self.history.insert(key, principal.time_left().unwrap_or(VOUCHED_LIFE), Ok(()));
+                let lifetime = principal.time_left().unwrap_or(DEFAULT_ACCEPTANCE_LIFETIME);
+                self.history.insert(key, lifetime, LastResult::Accepted);
                 if may_be_forged {
-                    *self.restored_at.lock() -= self.interval;
+                    self.refund_allowance();
                 }
+                Ok(principal)
             }
-            Err(flaw) => self.history.insert(key, self.refusal_life, Err(*flaw)),
+            Err(rejection) => {
+                self.history.insert(key, self.rejection_lifetime, LastResult::Rejected(rejection));
+                Err(rejection.into())
+            }
         }
-        Ok(verdict)
     }
 
-    fn take_allowance(&self) -> bool {
-        let (now, mut restored_at) = (Instant::now(), self.restored_at.lock());
-        let later = now.max(*restored_at) + self.interval;
-        let is_allowed = later <= now + BURST * self.interval;
+    /// Spends one unit, or returns false if the allowance is empty.
+    fn spend_allowance(&self) -> bool {
+        let (now, mut full_at) = (Instant::now(), self.full_at.lock());
+        let later = now.max(*full_at) + self.refill_interval;
+        let is_allowed = later <= now + FULL_ALLOWANCE * self.refill_interval;
         if is_allowed {
-            *restored_at = later;
+            *full_at = later;
         }
         is_allowed
+    }
+
+    fn refund_allowance(&self) {
+        *self.full_at.lock() -= self.refill_interval;
     }
 }

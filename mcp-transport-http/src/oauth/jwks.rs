@@ -1,7 +1,9 @@
-//! The provider's signing keys. One task fetches them, so no flood of requests can hurry it.
+//! The provider's signing keys. One task fetches them at a bounded rate, so that a flood of
+//! requests cannot become a flood of fetches.
 
 use std::{sync::Arc, time::Duration};
 
+use axum::BoxError;
 use jsonwebtoken::{
     AlgorithmFamily, DecodingKey, Header, Validation,
     crypto::aws_lc,
@@ -18,10 +20,9 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::provider::Provider;
-use crate::bearer::Cause;
 
-/// How many fetches unknown keys can cause in one period.
-const FETCHES: u32 = 12;
+/// How many fetches tokens with unknown keys can cause in one refresh period.
+const MAX_FETCHES_PER_PERIOD: u32 = 12;
 
 /// What the provider's keys say of a JWT's signature.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,9 +35,9 @@ pub(super) enum Signature {
 
 pub(super) struct Jwks {
     set: watch::Receiver<KeySet>,
-    wanted: Arc<Notify>,
-    /// How long keys serve after they were fetched.
-    life: Duration,
+    fetch_request: Arc<Notify>,
+    /// How long keys stay in use after they were fetched.
+    lifetime: Duration,
     _fetcher: AbortOnDropHandle<()>,
 }
 
@@ -62,9 +63,10 @@ impl Jwks {
         provider: Arc<Provider>,
         period: Duration,
         outage_time: Duration,
-    ) -> Result<Option<Self>, Cause> {
+    ) -> Result<Option<Self>, BoxError> {
         let Some(url) = provider.jwks_url.clone() else { return Ok(None) };
-        // jsonwebtoken picks none if another crate turns on its second one. An app's choice stands.
+        // jsonwebtoken has no default crypto backend if another crate enables its second one, so
+        // install one. This does nothing if the app has already chosen.
         _ = aws_lc::DEFAULT_PROVIDER.install_default();
         let now = Instant::now();
         let keys = fetch(&provider, &url).await?;
@@ -72,41 +74,42 @@ impl Jwks {
             return Ok(None);
         }
         let (sender, set) = watch::channel(KeySet { keys, fetched: now, tried: now });
-        let wanted = Arc::new(Notify::new());
-        let fetcher = tokio::spawn(keep_fresh(provider, url, period, wanted.clone(), sender));
-        let life = period.saturating_add(outage_time);
-        Ok(Some(Self { set, wanted, life, _fetcher: AbortOnDropHandle::new(fetcher) }))
+        let fetch_request = Arc::new(Notify::new());
+        let fetcher =
+            tokio::spawn(keep_fresh(provider, url, period, fetch_request.clone(), sender));
+        let lifetime = period.saturating_add(outage_time);
+        Ok(Some(Self { set, fetch_request, lifetime, _fetcher: AbortOnDropHandle::new(fetcher) }))
     }
 
-    /// An unknown key is held against a JWT only by a fetch that began after the JWT came, so that
-    /// a key with a new id logs nobody out.
-    pub(super) async fn check(&self, token: &str) -> Result<Signature, Cause> {
-        let came = Instant::now();
-        // An HMAC's secret could only be a key that everyone has.
+    /// Checks a JWT's signature. If its key is unknown, the provider may just have added that key.
+    /// So the JWT counts as forged only if a fetch that began after it arrived lacks the key too.
+    pub(super) async fn check(&self, token: &str) -> Result<Signature, BoxError> {
+        let arrived = Instant::now();
+        // HMAC is never checked here: its secret would be a published key, so anyone could sign.
         let header = jsonwebtoken::decode_header(token).ok();
         let Some(header) = header.filter(|header| header.alg.family() != AlgorithmFamily::Hmac)
         else {
             return Ok(Signature::Unsupported);
         };
         let known = self.set.borrow().clone();
-        if known.fetched.elapsed() < self.life
-            && let Some(verdict) = known.judge(token, &header)
+        if known.fetched.elapsed() < self.lifetime
+            && let Some(signature) = known.check_signature(token, &header)
         {
-            return Ok(verdict);
+            return Ok(signature);
         }
-        self.wanted.notify_one();
-        let newer = self.set.clone().wait_for(|set| set.tried >= came).await?.clone();
-        if newer.fetched < came {
+        self.fetch_request.notify_one();
+        let newer = self.set.clone().wait_for(|set| set.tried >= arrived).await?.clone();
+        if newer.fetched < arrived {
             return Err("the provider's keys cannot be fetched".into());
         }
-        Ok(newer.judge(token, &header).unwrap_or(Signature::Forged))
+        Ok(newer.check_signature(token, &header).unwrap_or(Signature::Forged))
     }
 }
 
 impl KeySet {
-    /// `None` if the token's key may be one that is missing here.
-    fn judge(&self, token: &str, header: &Header) -> Option<Signature> {
-        // The claims are left to `Rules`.
+    /// Returns `None` if the token may be signed by a key that this set lacks.
+    fn check_signature(&self, token: &str, header: &Header) -> Option<Signature> {
+        // Check only the signature. `ClaimRules` checks the claims.
         let mut validation = Validation::new(header.alg);
         (validation.validate_exp, validation.validate_aud) = (false, false);
         validation.required_spec_claims.clear();
@@ -126,22 +129,24 @@ impl KeySet {
     }
 }
 
+/// Fetches the keys once in each `period`, and sooner when `fetch_request` is notified.
 async fn keep_fresh(
     provider: Arc<Provider>,
     url: Url,
     period: Duration,
-    wanted: Arc<Notify>,
+    fetch_request: Arc<Notify>,
     set: watch::Sender<KeySet>,
 ) {
-    let pause = period / FETCHES;
+    let pause = period / MAX_FETCHES_PER_PERIOD;
     loop {
         tokio::time::sleep(pause).await;
-        _ = tokio::time::timeout(period - pause, wanted.notified()).await;
+        _ = tokio::time::timeout(period - pause, fetch_request.notified()).await;
         let tried = Instant::now();
-        // No key at all is more likely a fault than a decision to log everyone out.
-        let some =
+        // Treat a set with no usable key as a failed fetch, and keep the old keys. It is more
+        // likely a fault at the provider than a decision to log everyone out.
+        let require_usable =
             |keys: Arc<[Key]>| if has_usable(&keys) { Ok(keys) } else { Err("it has none".into()) };
-        match fetch(&provider, &url).await.and_then(some) {
+        match fetch(&provider, &url).await.and_then(require_usable) {
             Ok(keys) => _ = set.send_replace(KeySet { keys, fetched: tried, tried }),
             Err(error) => {
                 tracing::warn!(error = %ToolError::from(error), "cannot fetch the provider's keys");
@@ -151,12 +156,12 @@ async fn keep_fresh(
     }
 }
 
-async fn fetch(provider: &Provider, url: &Url) -> Result<Arc<[Key]>, Cause> {
+async fn fetch(provider: &Provider, url: &Url) -> Result<Arc<[Key]>, BoxError> {
     #[derive(Deserialize)]
     struct Document {
         keys: Option<Vec<Value>>,
     }
-    // Key by key, so that one of an unknown kind does not spoil the rest.
+    // Parse each key separately, so that one of an unknown kind does not fail the whole set.
     let Document { keys } = provider.get(url).await?;
     Ok(keys.into_iter().flatten().filter_map(signing_key).collect())
 }

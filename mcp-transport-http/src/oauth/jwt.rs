@@ -1,4 +1,4 @@
-//! What a JWT says of itself, before its signature is checked.
+//! Reads a JWT's header and claims, without checking its signature.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use mcp_server::protocol::JsonObject;
@@ -21,7 +21,7 @@ impl Jwt {
         Some(Self { header: object(header)?, claims: object(claims).unwrap_or_default() })
     }
 
-    /// Whatever the sender wrote there.
+    /// The header's `alg`. The sender chose it, so it may be any text.
     pub(super) fn algorithm(&self) -> &str {
         self.header.get("alg").and_then(|name| name.as_str()).unwrap_or("none")
     }
@@ -30,15 +30,15 @@ impl Jwt {
         self.media_type().is_some_and(|kind| kind == ACCESS_TOKEN)
     }
 
-    /// Whether its type says that it is something else, such as `logout+jwt` (RFC 8725, section
-    /// 3.11). The same key signs those too.
+    /// Whether `typ` names something other than an access token, such as `logout+jwt` (RFC 8725,
+    /// section 3.11). The provider signs those with the same key, so the signature does not tell.
     pub(super) fn is_typed_as_other(&self) -> bool {
         self.media_type().is_some_and(|kind| {
-            let says_nothing = ["", "jwt", "jws", "jose", "bearer"].contains(&kind.as_str());
-            // Okta has `okta-internal-at+jwt`.
+            let is_generic = ["", "jwt", "jws", "jose", "bearer"].contains(&kind.as_str());
+            // Okta types its access tokens as `okta-internal-at+jwt`.
             let is_access =
                 kind.rsplit('-').next() == Some(ACCESS_TOKEN) || kind.starts_with("access");
-            !says_nothing && !is_access
+            !is_generic && !is_access
         })
     }
 

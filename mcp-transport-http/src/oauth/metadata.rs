@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::provider::secure_url;
 use crate::{
-    bearer::{Advice, is_scope},
-    builder::path_fault,
+    challenge::{SignInHints, is_scope},
+    settings::check_path,
 };
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
@@ -19,23 +19,27 @@ const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 pub(crate) struct Metadata {
     resource: Url,
     path: String,
-    pub(crate) advice: Advice,
+    pub(crate) hints: SignInHints,
     json: String,
 }
 
 impl Metadata {
-    pub(super) fn new(issuer: &str, public: String, mut advice: Advice) -> Result<Self, String> {
+    pub(super) fn new(
+        issuer: &str,
+        public: String,
+        mut hints: SignInHints,
+    ) -> Result<Self, String> {
         let resource = secure_url(&public)?;
-        let scopes = advice.qualified(&advice.first_scopes);
-        let prefix = Some(&advice.scope_prefix).filter(|prefix| !prefix.is_empty());
-        let mut parts = advice.first_scopes.iter().chain(prefix);
+        let scopes = hints.with_prefix(&hints.initial_scopes);
+        let prefix = Some(&hints.scope_prefix).filter(|prefix| !prefix.is_empty());
+        let mut parts = hints.initial_scopes.iter().chain(prefix);
         if let Some(bad) = parts.find(|part| !is_scope(part)) {
             return Err(format!("`{bad}` is not a scope; write each on its own, with no quote"));
         }
         if resource.query().is_some() || resource.fragment().is_some() {
             return Err(format!("`{public}` has a query or fragment, so it cannot be an audience"));
         }
-        path_fault(resource.path()).map_or(Ok(()), Err)?;
+        check_path(resource.path())?;
         let mut json = json!({
             "resource": public,
             "authorization_servers": [issuer],
@@ -45,15 +49,16 @@ impl Metadata {
             json["scopes_supported"] = json!(scopes);
         }
         let path = format!("{WELL_KNOWN}{}", resource.path().trim_end_matches('/'));
-        advice.metadata_url = resource.origin().ascii_serialization() + &path;
-        Ok(Self { resource, path, advice, json: json.to_string() })
+        hints.metadata_url = resource.origin().ascii_serialization() + &path;
+        Ok(Self { resource, path, hints, json: json.to_string() })
     }
 
     pub(crate) fn host(&self) -> &str {
         self.resource.host_str().unwrap_or_default()
     }
 
-    /// Serves it with and without the resource's path. It is public, so any page may read it.
+    /// Serves the document at the well-known path, both with and without the resource's path after
+    /// it. The document is public, so CORS lets any page read it.
     pub(crate) fn routes(&self) -> Router {
         let cors = [
             (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),

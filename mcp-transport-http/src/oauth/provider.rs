@@ -2,7 +2,10 @@
 
 use std::{io, time::Duration};
 
-use axum::http::{self, header};
+use axum::{
+    BoxError,
+    http::{self, header},
+};
 use futures_util::future::BoxFuture;
 use mcp_server::{ToolError, protocol::JsonObject};
 use oauth2::{
@@ -15,8 +18,8 @@ use oauth2::{
 use reqwest::{Url, redirect};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::answers::standardize;
-use crate::{access::is_loopback, bearer::Cause};
+use super::normalize::normalize_response;
+use crate::access::is_loopback;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_RESPONSE_BYTES: usize = 1024 * 1024;
@@ -42,15 +45,15 @@ impl ExtraTokenFields for OtherClaims {}
 pub(super) struct Provider {
     http: reqwest::Client,
     pub(super) jwks_url: Option<Url>,
-    /// This server's own account at each endpoint, if it has one. The two endpoints may want it
-    /// presented in different ways.
+    /// `None` if this server has no credentials. Each endpoint has its own client, because the two
+    /// may expect the credentials in different forms.
     token_client: Option<Client>,
     introspection_client: Option<Client>,
 }
 
 /// The provider's metadata (RFC 8414).
 #[derive(Deserialize)]
-struct Discovered {
+struct ProviderMetadata {
     issuer: String,
     jwks_uri: Option<String>,
     token_endpoint: Option<String>,
@@ -64,8 +67,8 @@ impl Provider {
         issuer: &str,
         url: &Url,
         credentials: Option<(ClientId, ClientSecret)>,
-    ) -> Result<Self, Cause> {
-        // A redirect could take the credentials and a token elsewhere.
+    ) -> Result<Self, BoxError> {
+        // Follow no redirect, since it could send the credentials and a token to another host.
         let http = reqwest::Client::builder().redirect(redirect::Policy::none()).timeout(TIMEOUT);
         let http = if url.host_str().is_some_and(is_loopback) { http.no_proxy() } else { http };
         let (jwks_url, token_client, introspection_client) = Default::default();
@@ -82,7 +85,8 @@ impl Provider {
             )
             .set_token_uri_option(endpoint(found.token_endpoint)?.map(TokenUrl::from_url));
         let token_methods = found.token_endpoint_auth_methods_supported.as_deref();
-        // Few providers list the introspection endpoint's own.
+        // Few providers list methods for the introspection endpoint, so fall back on the token
+        // endpoint's.
         let methods = found.introspection_endpoint_auth_methods_supported.as_deref();
         provider.introspection_client = Some(client.clone())
             .filter(|client| client.introspection_url().is_some())
@@ -91,27 +95,28 @@ impl Provider {
         Ok(provider)
     }
 
-    /// Tries the places that MCP's clients try, in their order.
-    async fn metadata(&self, issuer: &str, url: &Url) -> Result<Discovered, Cause> {
+    /// Fetches the provider's metadata. It tries the same URLs as MCP clients do, in the same
+    /// order.
+    async fn metadata(&self, issuer: &str, url: &Url) -> Result<ProviderMetadata, BoxError> {
         let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
-        let mut places = vec![
+        let mut urls = vec![
             format!("{origin}/.well-known/oauth-authorization-server{path}"),
             format!("{origin}/.well-known/openid-configuration{path}"),
             format!("{origin}{path}/.well-known/openid-configuration"),
         ];
-        places.dedup();
+        urls.dedup();
         let mut faults = Vec::new();
-        for place in places {
-            faults.push(match self.get::<Discovered>(&place.parse()?).await {
+        for url in urls {
+            faults.push(match self.get::<ProviderMetadata>(&url.parse()?).await {
                 Ok(found) if found.issuer == issuer => return Ok(found),
-                Ok(found) => format!("{place} names the issuer `{}`, not `{issuer}`", found.issuer),
+                Ok(found) => format!("{url} names the issuer `{}`, not `{issuer}`", found.issuer),
                 Err(error) => ToolError::from(error).to_string(),
             });
         }
         Err(faults.join("; ").into())
     }
 
-    pub(super) async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T, Cause> {
+    pub(super) async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T, BoxError> {
         let request = http::Request::get(url.as_str()).header(header::ACCEPT, "application/json");
         let response = send(&self.http, request.body(Vec::new())?).await?;
         if !response.status().is_success() {
@@ -125,15 +130,16 @@ impl Provider {
     }
 
     /// The claims of a token that the provider calls active (RFC 7662).
-    pub(super) async fn introspect(&self, token: &str) -> Result<Option<JsonObject>, Cause> {
+    pub(super) async fn introspect(&self, token: &str) -> Result<Option<JsonObject>, BoxError> {
         let secret = AccessToken::new(token.to_owned());
         let Some(client) = &self.introspection_client else { return Ok(None) };
         let request = client.introspect(&secret)?;
-        let send = Adapter(self.http.clone(), "");
+        let send = OAuth2HttpClient { http: self.http.clone(), grant_type: None };
         let request = request.set_token_type_hint("access_token");
-        let response = request.request_async(&send).await.map_err(refusal)?;
+        let response = request.request_async(&send).await.map_err(redacted_error)?;
         let mut claims: JsonObject = serde_json::from_value(serde_json::to_value(&response)?)?;
-        // Some providers repeat the token, for instance as its `jti`.
+        // Some providers repeat the token in a claim such as `jti`. Handlers can read the claims,
+        // and must not see the token.
         claims.retain(|_, claim| claim != token);
         Ok(response.active().then_some(claims))
     }
@@ -143,27 +149,34 @@ impl Provider {
         &self,
         grant_type: &'static str,
         parameters: Vec<(&str, &str)>,
-    ) -> Result<BasicTokenResponse, Cause> {
+    ) -> Result<BasicTokenResponse, BoxError> {
         let client = self.token_client.as_ref().ok_or("`OAuthBuilder::credentials` is not set")?;
         let request = (parameters.into_iter())
             .fold(client.exchange_client_credentials()?, |it, (k, v)| it.add_extra_param(k, v));
-        request.request_async(&Adapter(self.http.clone(), grant_type)).await.map_err(refusal)
+        let send = OAuth2HttpClient { http: self.http.clone(), grant_type: Some(grant_type) };
+        request.request_async(&send).await.map_err(redacted_error)
     }
 }
 
-/// Sends oauth2's requests, with this as the name of a grant. oauth2 has no token exchange, which
-/// differs from client credentials only in that name and its parameters.
-struct Adapter(reqwest::Client, &'static str);
+/// Sends the oauth2 crate's requests through reqwest.
+struct OAuth2HttpClient {
+    http: reqwest::Client,
+    /// Replaces the grant type of a client credentials request. oauth2 has no token exchange, but
+    /// that differs from client credentials only in its grant type and its parameters.
+    grant_type: Option<&'static str>,
+}
 
-impl<'c> AsyncHttpClient<'c> for Adapter {
+impl<'c> AsyncHttpClient<'c> for OAuth2HttpClient {
     type Error = io::Error;
     type Future = BoxFuture<'c, io::Result<HttpResponse>>;
 
     fn call(&'c self, mut request: HttpRequest) -> Self::Future {
-        if let Some(rest) = request.body().strip_prefix(b"grant_type=client_credentials") {
-            *request.body_mut() = [b"grant_type=", self.1.as_bytes(), rest].concat();
+        if let Some(grant_type) = self.grant_type
+            && let Some(rest) = request.body().strip_prefix(b"grant_type=client_credentials")
+        {
+            *request.body_mut() = [b"grant_type=", grant_type.as_bytes(), rest].concat();
         }
-        Box::pin(async { Ok(send(&self.0, request).await?.map(standardize)) })
+        Box::pin(async { Ok(send(&self.http, request).await?.map(normalize_response)) })
     }
 }
 
@@ -187,8 +200,9 @@ fn auth_type(methods: Option<&[String]>) -> AuthType {
     if takes_basic { AuthType::BasicAuth } else { AuthType::RequestBody }
 }
 
-/// Keeps out the text of the provider's response, which could hold a token.
-fn refusal(error: RequestTokenError<io::Error, BasicErrorResponse>) -> Cause {
+/// Describes a failed request without the text of the provider's response, which could hold a
+/// token.
+fn redacted_error(error: RequestTokenError<io::Error, BasicErrorResponse>) -> BoxError {
     match error {
         RequestTokenError::ServerResponse(it) => format!("the provider answered {}", it.error()),
         // reqwest's own message leaves out the cause, and a `ToolError` shows all its sources.
@@ -198,7 +212,7 @@ fn refusal(error: RequestTokenError<io::Error, BasicErrorResponse>) -> Cause {
     .into()
 }
 
-/// A URL that tokens may travel to.
+/// Parses a URL that is safe to send tokens to: `https`, or `http` on loopback.
 pub(super) fn secure_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| format!("`{text}` is not a URL: {error}"))?;
     let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
