@@ -183,7 +183,7 @@ impl Relay {
                 }
                 seen = Some((feed.id, feed.count));
             }
-            _ = runtime::timeout(POLL, watch.hinted()).await;
+            watch.wait_to_read_again().await;
         }
     }
 }

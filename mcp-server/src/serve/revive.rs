@@ -30,6 +30,14 @@ struct TakenUp {
     journal: Journal,
 }
 
+/// `None` if the caller has no such task.
+pub(super) async fn read_and_take_up(
+    call: &Arc<Call>,
+    id: &str,
+) -> Result<Option<TaskState>, ToolError> {
+    edit_and_take_up(call, id, |_, _, _| Ok(())).await
+}
+
 /// Applies `edit` to a task and its journal, and gives the task after that. `None` if the caller
 /// has no such task.
 pub(super) async fn edit_and_take_up(

@@ -1,9 +1,14 @@
 //! Wakes those who wait for a record to change.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+
+use crate::base::runtime;
+
+/// How soon a waiter notices a change whose hint was lost.
+pub(crate) const POLL: Duration = Duration::from_secs(1);
 
 /// The waiters of one replica. A [`Store`](super::Store) owns one, and delivers its hints to it.
 #[derive(Debug, Default)]
@@ -37,6 +42,11 @@ impl Watch<'_> {
             // The sender stays in the map for as long as it has a receiver.
             _ = receiver.changed().await;
         }
+    }
+
+    /// Waits until the record may have changed: for a hint, or for [`POLL`] in case one was lost.
+    pub(crate) async fn wait_to_read_again(&mut self) {
+        _ = runtime::timeout(POLL, self.hinted()).await;
     }
 }
 

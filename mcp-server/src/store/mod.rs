@@ -28,13 +28,13 @@ use crate::base::ToolError;
 
 pub use any::AnyStore;
 pub use hints::Hints;
-pub(crate) use hints::Watch;
+pub(crate) use hints::{POLL, Watch};
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
-pub(crate) use typed::{POLL, Records};
+pub(crate) use typed::Records;
 
 /// Versioned records that expire. Servers that share one act as replicas of each other.
 ///

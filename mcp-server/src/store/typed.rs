@@ -10,16 +10,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{AnyStore, Key, Record, Store, StoreError, hints::Watch};
-use crate::base::{
-    digest, json,
-    runtime::{self, Instant},
-    token, warn,
-};
+use crate::base::{digest, json, runtime::Instant, token, warn};
 
 /// The first byte of every record. The rest is JSON.
 const FORMAT: u8 = 1;
-/// How soon a waiter notices a change whose hint was lost.
-pub(crate) const POLL: Duration = Duration::from_secs(1);
 /// How long the store's time and name are relied on before they are read again.
 const CACHE_TIME: Duration = Duration::from_secs(5);
 
@@ -180,7 +174,7 @@ impl Records {
     /// a hint or a second, so a short wait costs the store nothing.
     pub(crate) async fn wait<T: DeserializeOwned>(&self, key: &Key, mut watch: Watch<'_>) -> T {
         loop {
-            _ = runtime::timeout(POLL, watch.hinted()).await;
+            watch.wait_to_read_again().await;
             match self.read::<Option<T>>(key).await {
                 Ok(Some(Some(value))) => return value,
                 Ok(_) => {}

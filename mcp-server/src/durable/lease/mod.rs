@@ -111,7 +111,7 @@ impl Lease {
             if let Some(value) = self.change(&mut change).await? {
                 return Ok(value);
             }
-            _ = runtime::timeout(POLL, watch.hinted()).await;
+            watch.wait_to_read_again().await;
             self.writer.forget_record();
         }
     }

@@ -6,16 +6,16 @@ use mcp_protocol::{JsonObject, method};
 use serde::Serialize;
 
 use crate::{
-    base::{ToolError, excerpt, runtime},
+    base::{ToolError, excerpt, runtime::Handle},
     core::Call,
     replay::{DetailedTask, Status},
     serve::{
         request::{Request, input_responses, required},
-        revive::edit_and_take_up,
+        revive::{edit_and_take_up, read_and_take_up},
         stream::{Exchange, ReplyStream},
         supervise::Role,
     },
-    store::{POLL, StoreError},
+    store::StoreError,
     wire::Outgoing,
 };
 
@@ -40,8 +40,7 @@ fn unknown_task(id: &str) -> ToolError {
 }
 
 async fn get(call: &Arc<Call>, id: &str) -> Result<Outgoing, ToolError> {
-    let task =
-        edit_and_take_up(call, id, |_, _, _| Ok(())).await?.ok_or_else(|| unknown_task(id))?;
+    let task = read_and_take_up(call, id).await?.ok_or_else(|| unknown_task(id))?;
     Ok(call.encoder().result(&task.detailed(id, call.server.limits())).finish())
 }
 
@@ -56,7 +55,7 @@ async fn update(call: &Arc<Call>, id: &str, responses: &JsonObject) -> Result<Ou
 
 /// It needs no scope, so that an owner can always stop a task.
 async fn cancel(call: &Arc<Call>, id: &str) -> Result<Outgoing, ToolError> {
-    let lease = call.lease(call.record_key(id), runtime::Handle::current());
+    let lease = call.lease(call.record_key(id), Handle::current());
     let cancelled = lease.change(|change| {
         change.record.task.as_mut().map(|task| task.end(Status::Cancelled, change.now))
     });
@@ -73,7 +72,7 @@ pub(super) async fn watchable(
     ids.dedup();
     let mut known = Vec::new();
     for id in ids {
-        known.extend(edit_and_take_up(call, &id, |_, _, _| Ok(())).await?.map(|_| id));
+        known.extend(read_and_take_up(call, &id).await?.map(|_| id));
     }
     Ok(known)
 }
@@ -89,7 +88,7 @@ pub(super) async fn follow(call: &Arc<Call>, id: &str, meta: &JsonObject) {
     let key = call.record_key(id);
     let (mut watch, mut told) = (call.server.storage().records.watch(&key), None);
     loop {
-        match edit_and_take_up(call, id, |_, _, _| Ok(())).await {
+        match read_and_take_up(call, id).await {
             Ok(None) => return,
             Ok(Some(task)) => {
                 let params = Params { task: task.detailed(id, call.server.limits()), _meta: meta };
@@ -105,6 +104,6 @@ pub(super) async fn follow(call: &Arc<Call>, id: &str, meta: &JsonObject) {
             // The store may be back in a moment.
             Err(_) => {}
         }
-        _ = runtime::timeout(POLL, watch.hinted()).await;
+        watch.wait_to_read_again().await;
     }
 }
