@@ -59,8 +59,8 @@ pub use tokio_util::sync::CancellationToken;
 pub use crate::ext::skills;
 pub use crate::{
     base::{
-        Drain, Limits, Principal, ProcessOwner, Refusal, Stderr, ToolError, TransportContext,
-        UserErr, runtime::blocking, stderr,
+        Budget, Drain, Limits, Principal, ProcessOwner, Refusal, Share, Stderr, ToolError,
+        TransportContext, UserErr, blocking, stderr,
     },
     core::{
         BuildError, Catalog, CompletionRequest, Ctx, Definition, DefinitionRef, Elicitation, Entry,

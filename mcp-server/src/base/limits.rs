@@ -8,6 +8,9 @@ const MIB: usize = 1024 * 1024;
 
 /// The bounds that keep a server up. Past one comes a quick refusal that names it.
 ///
+/// One caller can fill `calls`, `streams`, `tasks`, `threads`, `http_body_bytes` or
+/// `http_reply_bytes`. So each has a reserve on top, for callers who hold little of it.
+///
 /// ```
 /// let mut limits = mcp_server::Limits::default();
 /// limits.message_bytes = 1024 * 1024;
@@ -28,16 +31,21 @@ pub struct Limits {
     /// What a duplex connection may hold in requests and unsent replies before it stops reading.
     /// 64 MiB.
     pub connection_bytes: usize,
-    /// Calls that run at once in the server. 16,384.
+    /// Calls that run at once in the server, or whose large reply is not yet written. 16,384.
     pub calls: usize,
     /// Open subscription streams in the server. 16,384.
     pub streams: usize,
     /// Tasks that run at once in the server. 16,384.
     pub tasks: usize,
+    /// Plain functions that run at once on tokio's blocking pool. Further ones wait. 448, which with
+    /// its reserve of an eighth fits in tokio's default of 512 threads.
+    pub threads: usize,
     /// Resources that one subscriber may watch, and likewise tasks. 1,024.
     pub watched_resources: usize,
     /// What the HTTP transport may hold in request bodies, all together. 256 MiB.
     pub http_body_bytes: usize,
+    /// What the HTTP transport may hold in large messages that clients have not read. 256 MiB.
+    pub http_reply_bytes: usize,
     /// How long an HTTP client may take over its headers. 10 s.
     pub http_header_time: Duration,
     /// How long an HTTP client may take over its body. 60 s.
@@ -80,8 +88,10 @@ impl Default for Limits {
             calls: 16_384,
             streams: 16_384,
             tasks: 16_384,
+            threads: 448,
             watched_resources: 1024,
             http_body_bytes: 256 * MIB,
+            http_reply_bytes: 256 * MIB,
             http_header_time: Duration::from_secs(10),
             http_body_time: Duration::from_secs(60),
             http_idle_time: Duration::from_secs(120),
@@ -107,6 +117,7 @@ impl Limits {
             ("connection_requests", self.connection_requests),
             ("connection_bytes", self.connection_bytes),
             ("calls", self.calls),
+            ("http_reply_bytes", self.http_reply_bytes),
         ];
         let mut faults: Vec<String> = must_be_positive
             .iter()

@@ -1,4 +1,4 @@
-//! What every other room uses: errors, limits, the caller, ids, digests, JSON text, and the async
+//! What every other room uses: errors, limits, the caller, pools, ids, digests, JSON text, and the async
 //! runtime.
 
 pub(crate) mod digest;
@@ -8,10 +8,10 @@ pub(crate) mod json;
 mod limits;
 #[cfg(feature = "otel")]
 pub(crate) mod metrics;
+mod pool;
 mod principal;
 mod refusal;
 pub(crate) mod runtime;
-mod slots;
 mod stderr;
 pub(crate) mod token;
 mod transport_context;
@@ -22,8 +22,11 @@ pub(crate) use error::Chain;
 pub(crate) use error::{CANCELLED, excerpt, internal_error, invalid_params, panic_error, warn};
 pub use error::{ToolError, UserErr};
 pub use limits::Limits;
+pub use pool::{Budget, Share, blocking};
+pub(crate) use pool::{CallerId, Slots, Threads};
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub(crate) use pool::{Turn, Turns};
 pub use principal::{Principal, ProcessOwner};
 pub use refusal::Refusal;
-pub(crate) use slots::{Slot, Slots};
 pub use stderr::{Stderr, stderr};
 pub use transport_context::TransportContext;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::base::{Slot, Slots, ToolError};
+use crate::base::Share;
 
 /// The longest status message. It is kept short because every write of the record repeats it.
 const MESSAGE_BYTES: usize = 1024;
@@ -12,7 +12,7 @@ const MESSAGE_BYTES: usize = 1024;
 /// The handler reports its progress here, and the task's lease takes that to the record.
 pub(crate) struct RunningTask {
     progress: Mutex<Progress>,
-    slot: Mutex<Option<Slot<Arc<Slots>>>>,
+    slot: Mutex<Option<Share>>,
 }
 
 struct Progress {
@@ -22,11 +22,10 @@ struct Progress {
 }
 
 impl RunningTask {
-    /// Fails if the server is at its limit of tasks.
-    pub(crate) fn new(slots: &Arc<Slots>) -> Result<Arc<Self>, ToolError> {
-        let slot = Slots::take(slots.clone())?;
+    /// `slot` is one of the server's slots for tasks.
+    pub(crate) fn new(slot: Share) -> Arc<Self> {
         let progress = Progress { highest: f64::NEG_INFINITY, unwritten: None };
-        Ok(Arc::new(Self { progress: progress.into(), slot: Some(slot).into() }))
+        Arc::new(Self { progress: progress.into(), slot: Some(slot).into() })
     }
 
     pub(crate) fn progress(&self, value: f64, total: Option<f64>, message: Option<&str>) {

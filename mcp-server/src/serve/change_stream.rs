@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{
-        Slots, ToolError,
+        ToolError,
         runtime::{self, Instant},
         token,
     },
@@ -49,8 +49,8 @@ pub(super) async fn open(server: &Server, inbound: &Inbound<'_>, start: Start) -
         }
         // The stream takes its slot only when it is polled, and can send no error by then. So a
         // full server refuses it here.
-        drop(Slots::take(&server.capacity().streams)?);
         let call = Call::new(server, 0.into(), revision, inbound.call_setup(revision));
+        drop(server.capacity().streams.take(call.caller_id())?);
         let work =
             take_over(call.clone(), peer.clone(), start).await.map_err(StoreError::into_refusal)?;
         Ok::<_, ToolError>(

@@ -47,6 +47,7 @@ pub(super) struct Params<'a> {
     pub(super) cursor: Option<&'a str>,
     pub(super) request_state: Option<&'a str>,
     pub(super) input_responses: Option<&'a str>,
+    pub(super) notifications: Option<&'a str>,
     request_id: Option<&'a str>,
     pub(super) meta: Meta<'a>,
 }
@@ -127,6 +128,7 @@ impl<'a> Params<'a> {
             "taskId" => self.task_id = value,
             "requestState" => self.request_state = value,
             "inputResponses" => self.input_responses = value,
+            "notifications" => self.notifications = value,
             "requestId" => self.request_id = value,
             _ => {}
         }

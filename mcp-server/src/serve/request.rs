@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use arc_swap::Guard;
 use bytes::Bytes;
-use mcp_protocol::{JsonObject, ProgressToken, Revision, frame::string};
+use mcp_protocol::{JsonObject, ProgressToken, Revision, frame::string, method};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{inbound::Inbound, message::RawRequest, peer::Peer};
@@ -13,6 +13,10 @@ use crate::{
     core::{Call, CallSetup, Caller, Server, Snapshot},
     wire::Encoder,
 };
+
+/// The most that is copied out of a frame so that the frame can be freed. No transport counts the
+/// copy.
+const COPIED_BYTES: usize = 16 * 1024;
 
 pub(super) struct Request<'a> {
     pub(super) server: &'a Server,
@@ -54,9 +58,32 @@ impl<'a> Request<'a> {
         Ok(message.params)
     }
 
-    /// Turns a slice of the frame into `Bytes` that outlive this request, without a copy.
+    /// Turns a slice of the frame into `Bytes` that outlive this request. Unless they are
+    /// [copied](Self::copied_bytes), they keep the whole frame, and its transport goes on counting it.
     pub(super) fn keep(&self, json: Option<&str>) -> Option<Bytes> {
-        json.map(|json| self.frame.slice_ref(json.as_bytes()))
+        json.map(|json| match self.copied_bytes() {
+            Some(_) => Bytes::copy_from_slice(json.as_bytes()),
+            None => self.frame.slice_ref(json.as_bytes()),
+        })
+    }
+
+    /// What the request's work holds, if that is a small part of a large frame and is therefore
+    /// copied. This is for the two methods whose work has no time limit: tasks and subscriptions.
+    fn copied_bytes(&self) -> Option<usize> {
+        let RawRequest { id, method, params, .. } = self.raw;
+        let may_last = matches!(&**method, method::TOOLS_CALL | method::SUBSCRIPTIONS_LISTEN);
+        if self.frame.len() <= 2 * COPIED_BYTES || !may_last {
+            return None;
+        }
+        let held = [
+            params.meta.text,
+            params.arguments,
+            params.request_state,
+            params.input_responses,
+            params.notifications,
+        ];
+        let bytes = id.to_string().len() + held.into_iter().flatten().map(str::len).sum::<usize>();
+        (bytes <= COPIED_BYTES).then_some(bytes)
     }
 
     /// What the server's rules of access make of whoever sent it.
@@ -78,7 +105,11 @@ impl<'a> Request<'a> {
 
     fn call_setup(&self) -> CallSetup {
         let meta = self.keep(self.raw.params.meta.text).unwrap_or_default();
-        CallSetup { meta, ..self.inbound.call_setup(self.revision) }
+        CallSetup {
+            meta,
+            copied_bytes: self.copied_bytes(),
+            ..self.inbound.call_setup(self.revision)
+        }
     }
 }
 

@@ -76,7 +76,7 @@ fn take_up(call: &Call, tool: &Tool, change: &mut RecordChange<'_>) -> Option<Ta
     }
     let is_resumable = tool.task_options().is_some_and(|options| options.resumable);
     let as_here = TaskTool { version: tool.handler_version(), is_resumable };
-    let reserve = || RunningTask::new(&call.server.capacity().tasks).ok();
+    let reserve = || call.reserve_task().ok();
     let running = change.record.take_up_task(as_here, change.now, reserve)?;
     change.take_lease();
     Some(TakenUp { tool: tool.clone(), running, journal: change.record.journal_with_effects() })

@@ -10,7 +10,7 @@ use std::{
 
 use super::peer::Peer;
 use crate::{
-    base::{CANCELLED, Drain, Slots, panic_error, runtime},
+    base::{CANCELLED, Drain, panic_error, runtime},
     core::Call,
     wire::Outgoing,
 };
@@ -21,12 +21,14 @@ const SHUTTING_DOWN: &str = "The server shut down before the request finished";
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     Call,
+    /// A call that answers or cancels what is already there, and so may use the reserve.
+    Ending,
     Subscription,
     /// A task that is taken up from its record. It has its slot already.
     Task,
 }
 
-/// Runs `work` while it holds a slot, and gives its reply.
+/// Runs `work` while it holds a slot, and gives its reply. A large reply goes on holding the slot.
 ///
 /// When the call is told to stop, the work is not dropped at once: it goes on for as long as an
 /// effect runs, and then for `Limits::cancel_grace`. A client that must hear of the stop gets an
@@ -47,10 +49,11 @@ pub(super) async fn supervise<Work: Future<Output = Option<Outgoing>>>(
         call.abort(SHUTTING_DOWN);
         return None;
     }
-    let capacity = call.server.capacity();
+    let (capacity, caller) = (call.server.capacity(), call.caller_id());
     let slot = match role {
-        Role::Call => Slots::take(&capacity.calls).map(Some),
-        Role::Subscription => Slots::take(&capacity.streams).map(Some),
+        Role::Call => capacity.calls.take(caller).map(Some),
+        Role::Ending => capacity.calls.take_to_end(caller).map(Some),
+        Role::Subscription => capacity.streams.take(caller).map(Some),
         Role::Task => Ok(None),
     };
     let mut slot = match slot {
@@ -62,7 +65,7 @@ pub(super) async fn supervise<Work: Future<Output = Option<Outgoing>>>(
     }
     let _tracked = call.drain.as_ref().map(Drain::track);
 
-    let mut work = pin!(work(call.clone()));
+    let mut work = pin!(capacity.threads.around(caller, work(call.clone())));
     let mut work = pin!(poll_fn(|cx| {
         let poll = || catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx)));
         let poll = (capacity.watchdog.watch(poll)).unwrap_or_else(|panic| {
@@ -72,7 +75,7 @@ pub(super) async fn supervise<Work: Future<Output = Option<Outgoing>>>(
         if call.is_task() {
             slot = None;
         }
-        poll
+        poll.map(|reply| Some(reply?.holding(slot.take())))
     }));
     let reason =
         match until_interrupted(work.as_mut(), || told_to_stop(&call, peer.as_ref(), role)).await {

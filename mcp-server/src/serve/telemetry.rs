@@ -94,7 +94,8 @@ impl Observation {
         });
         let finished = until_task.await;
         // Cancelling is the ordinary way for a client to end a subscription.
-        let is_failure = |it: &&Failure| role == Role::Call || !matches!(it, Failure::Cancelled);
+        let is_failure =
+            |it: &&Failure| role != Role::Subscription || !matches!(it, Failure::Cancelled);
         let failure = call.failure().filter(is_failure);
         if let Some(reply) = finished {
             self.end(failure);

@@ -9,17 +9,21 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Hints, Key, Record, Store, StoreError};
+use super::{Hints, Key, Record, Store, StoreError, quota};
 use crate::base::runtime::{self, Instant};
 
 const GROUP_BYTES: usize = 32 * 1024 * 1024;
 const TOTAL_BYTES: usize = 256 * 1024 * 1024;
+/// A group up to this size may use the reserve, which lies above all that other groups can fill.
+const SMALL_GROUP_BYTES: usize = TOTAL_BYTES / 64;
+const RESERVE_BYTES: usize = TOTAL_BYTES / 4;
 /// Roughly what the two indexes spend on a record.
 const RECORD_OVERHEAD: usize = 192;
 
 /// A store that lives and dies with the process. Clones share their records.
 ///
-/// It takes new records up to 256 MiB, and 32 MiB for each principal and kind of record.
+/// It takes new records up to 256 MiB, and 32 MiB for each principal and kind of record. A
+/// principal with less than 4 MiB of a kind has a further reserve.
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Inner>, usize);
 
@@ -93,14 +97,7 @@ impl Store for MemoryStore {
             table.remove(key);
             return Ok(Some(0));
         }
-        let freed = current.map_or(0, |record| cost(key, &record.value));
-        let growth = cost(key, &value).saturating_sub(freed);
-        let in_group = table.group_bytes.get(key.group()).copied().unwrap_or(0);
-        // An existing record may grow up to twice the limits, so that a call which has begun can
-        // record how it ended.
-        let room = if current.is_some() { 2 } else { 1 };
-        let is_past = |used: usize, limit: usize| used + growth > limit.saturating_mul(room);
-        if growth > 0 && (is_past(in_group, self.1) || is_past(table.total_bytes, TOTAL_BYTES)) {
+        if !table.has_room(key, current, &value, self.1) {
             return Err(StoreError::full(key));
         }
         table.remove(key);
@@ -130,6 +127,23 @@ fn cost(key: &Key, value: &[u8]) -> usize {
 }
 
 impl Table {
+    fn has_room(&self, key: &Key, current: Option<&Record>, value: &[u8], quota: usize) -> bool {
+        let (growth, factor) = match current.map(|record| record.value.len()) {
+            None => (cost(key, value), 1),
+            Some(old) if quota::grows(old, value.len()) => {
+                (value.len() - old, quota::GROWTH_FACTOR)
+            }
+            Some(_) => return true,
+        };
+        let in_group = self.group_bytes.get(key.group()).copied().unwrap_or(0) + growth;
+        let total_limit = if in_group <= SMALL_GROUP_BYTES {
+            quota::GROWTH_FACTOR * TOTAL_BYTES + RESERVE_BYTES
+        } else {
+            factor * TOTAL_BYTES
+        };
+        in_group <= quota.saturating_mul(factor) && self.total_bytes + growth <= total_limit
+    }
+
     fn insert(&mut self, key: &Key, value: Vec<u8>, expiry: Duration) {
         self.writes += 1;
         self.total_bytes += cost(key, &value);

@@ -12,6 +12,7 @@ mod hints;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod quota;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod sql;
 #[cfg(feature = "sqlite")]
@@ -21,6 +22,7 @@ mod typed;
 use std::{
     error::Error,
     fmt,
+    hash::{Hash, Hasher},
     time::{Duration, SystemTime},
 };
 
@@ -73,16 +75,24 @@ pub trait Store: Send + Sync + 'static {
 }
 
 /// Names a record.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Key {
     text: String,
     group_length: usize,
+    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), expect(dead_code))]
+    is_upkeep: bool,
 }
 
 impl Key {
     /// The record `id` in a group.
     pub fn new(group: &str, id: &str) -> Self {
-        Self { text: format!("{group}/{id}"), group_length: group.len() }
+        Self { text: format!("{group}/{id}"), group_length: group.len(), is_upkeep: false }
+    }
+
+    /// The same key, for operations that must not wait behind those of handlers, such as the renewal
+    /// of a lease.
+    pub(crate) fn for_upkeep(&self) -> Self {
+        Self { is_upkeep: true, ..self.clone() }
     }
 
     /// The whole key.
@@ -93,6 +103,26 @@ impl Key {
     /// What a quota applies to: one kind of record, of one principal, on one server.
     pub fn group(&self) -> &str {
         &self.text[..self.group_length]
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.text, self.group_length) == (&other.text, other.group_length)
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Key").field(&self.text).finish()
     }
 }
 

@@ -1,15 +1,11 @@
-//! What the stores on a database share: their format, versions, quota and sweeping.
+//! What the stores on a database share: their format, versions, queues and sweeping.
 
-use std::{collections::HashMap, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Key, StoreError};
-use crate::base::{
-    runtime::{self, Instant},
-    token,
-};
+use crate::base::{Turn, Turns, runtime, token};
 
 /// The version of the tables, kept in `keel_format`.
 pub(super) const FORMAT: i32 = 1;
@@ -17,10 +13,6 @@ pub(super) const DEFAULT_QUOTA: u64 = 1024 * 1024 * 1024;
 /// The most that one statement removes, so that it holds up no writer for long.
 pub(super) const SWEPT_ROWS: i64 = 1000;
 const SWEEP_PERIOD: Duration = Duration::from_secs(10);
-/// How often a group is measured, on average, while it grows from nothing to its quota.
-const MEASUREMENTS: u64 = 64;
-/// How long a group that was found full is taken to stay so.
-const FULL_TIME: Duration = Duration::from_secs(1);
 
 pub(super) fn check_format(found: i32) -> Result<(), StoreError> {
     if found == FORMAT {
@@ -58,36 +50,18 @@ where
     }))
 }
 
-/// Keeps each group near a size. An exact count would make all writers to a group queue for one
-/// row, so a write measures its group only by chance, in proportion to its size.
-#[derive(Default)]
-pub(super) struct Quota {
-    /// When each full group was found to be.
-    full: Mutex<HashMap<String, Instant>>,
-}
+/// Shares a database's connections among callers. Each group of records has a queue of its own, and
+/// a second one for [upkeep](Key::for_upkeep).
+pub(super) struct Queues(Arc<Turns<(String, bool)>>);
 
-impl Quota {
-    /// Refuses a new record in a full group. One that exists may always change, so that a call that
-    /// has begun can end. `measure` gives the bytes of the group's live keys and values.
-    pub(super) async fn admit(
-        &self,
-        quota: u64,
-        (key, value): (&Key, &[u8]),
-        expected: Option<u64>,
-        measure: impl Future<Output = Result<i64, StoreError>>,
-    ) -> Result<(), StoreError> {
-        let size = (key.as_str().len() + value.len()) as u64;
-        let found_full = self.full.lock().get(key.group()).copied();
-        let is_due = match found_full {
-            Some(at) => at.elapsed() >= FULL_TIME,
-            None => u64::from_be_bytes(token::random()) % (quota / MEASUREMENTS).max(1) < size,
-        };
-        let is_full = if is_due { measure.await? as u64 >= quota } else { found_full.is_some() };
-        match (is_due, is_full) {
-            (true, true) => _ = self.full.lock().insert(key.group().to_owned(), Instant::now()),
-            (true, false) => _ = self.full.lock().remove(key.group()),
-            (false, _) => {}
-        }
-        if is_full && expected.is_none() { Err(StoreError::full(key)) } else { Ok(()) }
+impl Queues {
+    /// `open` operations may be under way for any groups, and on top of those `each` for each queue.
+    pub(super) fn new(open: usize, each: usize) -> Self {
+        Self(Turns::new(open, usize::MAX, each))
+    }
+
+    /// Waits until an operation on this key may ask for a connection.
+    pub(super) async fn turn(&self, key: &Key) -> Turn<(String, bool)> {
+        self.0.take((key.group().to_owned(), key.is_upkeep)).await
     }
 }

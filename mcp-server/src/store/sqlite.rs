@@ -8,20 +8,22 @@ use std::{
 };
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Hints, Key, Record, Store, StoreError,
-    sql::{self, Quota},
+    quota::Quota,
+    sql::{self, Queues},
 };
-use crate::base::runtime;
+use crate::base::runtime::{self, OwnThread};
 
 /// How long a write waits for another process.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A store in a SQLite file, which outlives restarts. Several processes may share the file, and
-/// notice each other's changes within a second. Clones share one connection.
+/// notice each other's changes within a second. Clones share one connection, and the thread
+/// that runs it.
 ///
 /// ```no_run
 /// # async fn run(builder: mcp_server::ServerBuilder) -> Result<(), mcp_server::store::StoreError> {
@@ -38,12 +40,16 @@ pub struct SqliteStore {
 struct Inner {
     database: Database,
     hints: Hints,
+    queues: Queues,
     quota: Quota,
     _sweeper: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone)]
-struct Database(Arc<Mutex<Connection>>);
+struct Database {
+    connection: Arc<Mutex<Connection>>,
+    thread: Arc<OwnThread>,
+}
 
 impl SqliteStore {
     /// Opens the file or creates it. Its tables begin with `keel_`, so it can hold others too.
@@ -55,11 +61,12 @@ impl SqliteStore {
     /// If the file cannot be used, or a newer version of Keel made its tables.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = PathBuf::from(path.as_ref());
-        let opening = runtime::spawn_blocking(move || {
+        let thread = Arc::new(OwnThread::start("keel-sqlite").map_err(StoreError::new)?);
+        let opening = run_on(&thread, move || {
             connect(&path)
                 .map_err(|it| StoreError::new(format!("{}: {}", path.display(), it.cause)))
         });
-        let database = Database(Arc::new(opening.await.map_err(StoreError::new)??.into()));
+        let database = Database { connection: Arc::new(opening.await?.into()), thread };
         let swept = database.clone();
         let _sweeper = sql::sweeper(move || {
             swept.clone().run(|connection, now| {
@@ -69,7 +76,8 @@ impl SqliteStore {
             })
         });
         let (hints, quota) = Default::default();
-        let inner = Arc::new(Inner { database, hints, quota, _sweeper });
+        let queues = Queues::new(0, 1);
+        let inner = Arc::new(Inner { database, hints, queues, quota, _sweeper });
         Ok(Self { inner, quota: sql::DEFAULT_QUOTA })
     }
 
@@ -86,7 +94,7 @@ impl SqliteStore {
 
 impl Store for SqliteStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>, StoreError> {
-        let key = key.clone();
+        let (_turn, key) = (self.inner.queues.turn(key).await, key.clone());
         let read = self.database().run(move |connection, now| {
             let sql = "SELECT value, version FROM keel_records WHERE key = ?1 AND expires > ?2";
             let found = connection.prepare_cached(sql)?.query_one((key.as_str(), now), |row| {
@@ -104,13 +112,18 @@ impl Store for SqliteStore {
         value: Vec<u8>,
         life: Duration,
     ) -> Result<Option<u64>, StoreError> {
-        let group = key.group().to_owned();
+        let _turn = self.inner.queues.turn(key).await;
+        let (group, name) = (key.group().to_owned(), key.as_str().to_owned());
         let measure = self.database().run(move |connection, now| {
             let sql = "SELECT coalesce(sum(length(key) + length(value)), 0) FROM keel_records
                 WHERE quota_group = ?1 AND expires > ?2";
             connection.prepare_cached(sql)?.query_one((group, now), |row| row.get(0))
         });
-        self.inner.quota.admit(self.quota, (key, &value), expected, measure).await?;
+        let old_length = self.database().run(move |connection, _| {
+            let sql = "SELECT coalesce(sum(length(value)), 0) FROM keel_records WHERE key = ?1";
+            connection.prepare_cached(sql)?.query_one([name], |row| row.get(0))
+        });
+        self.inner.quota.admit(self.quota, (key, &value), expected, measure, old_length).await?;
 
         let (key, version) = (key.clone(), sql::new_version());
         let write = self.database().run(move |connection, now| {
@@ -161,11 +174,19 @@ impl Database {
         self,
         statement: impl FnOnce(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let connection = self.0.lock_owned().await;
+        let connection = self.connection.lock_owned().await;
         let now = || sql::millis(runtime::unix_time());
-        let outcome = runtime::spawn_blocking(move || statement(&connection, now())).await;
-        outcome.map_err(StoreError::new)?.map_err(StoreError::new)
+        run_on(&self.thread, move || statement(&connection, now()).map_err(StoreError::new)).await
     }
+}
+
+async fn run_on<T: Send + 'static>(
+    thread: &OwnThread,
+    work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, StoreError> {
+    let (sender, outcome) = oneshot::channel();
+    thread.queue(move || _ = sender.send(work()));
+    outcome.await.map_err(StoreError::new)?
 }
 
 fn connect(path: &Path) -> Result<Connection, StoreError> {
@@ -178,8 +199,10 @@ fn connect(path: &Path) -> Result<Connection, StoreError> {
     }
     let mut connection = Connection::open(path).map_err(StoreError::new)?;
     sql::check_format(set_up(&mut connection).map_err(StoreError::new)?)?;
-    // A claim must survive a loss of power.
-    connection.pragma_update(None, "synchronous", "full").map_err(StoreError::new)?;
+    // A claim must survive a loss of power. On macOS, only `fullfsync` empties the drive's cache.
+    for (pragma, value) in [("synchronous", "full"), ("fullfsync", "on")] {
+        connection.pragma_update(None, pragma, value).map_err(StoreError::new)?;
+    }
     // Switching to write-ahead logging fails as busy if another process is starting. That is
     // harmless: the mode is kept in the file, and that process or the next start sets it.
     match connection.pragma_update(None, "journal_mode", "wal") {
@@ -200,4 +223,16 @@ fn set_up(connection: &mut Connection) -> rusqlite::Result<i32> {
     }
     let format = transaction.query_one("SELECT version FROM keel_format", [], |row| row.get(0))?;
     transaction.commit().map(|()| format)
+}
+
+#[cfg(test)]
+mod tests {
+    /// Both are settings of the connection, which nothing outside it can read.
+    #[test]
+    fn commits_reach_the_drive() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let connection = super::connect(&folder.path().join("db")).unwrap();
+        let read = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        assert_eq!((read("synchronous"), read("fullfsync")), (Ok(2), Ok(1)));
+    }
 }

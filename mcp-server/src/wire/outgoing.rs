@@ -1,6 +1,6 @@
 //! An encoded message on its way to the client.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use mcp_protocol::{ErrorCode, ErrorObject, ErrorResponse, Notification, RequestId, Revision};
@@ -8,9 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{failure::Failure, session::Session};
-use crate::base::{Refusal, ToolError, internal_error, json};
+use crate::base::{Refusal, Share, ToolError, internal_error, json};
+
+/// A reply up to this size fits in a socket's buffer, and is not worth counting.
+const SMALL_BYTES: usize = 16 * 1024;
 
 /// One JSON-RPC message for the client, as UTF-8 with no line break in it.
+///
+/// A reply of more than 16 KiB counts against [`Limits::calls`](crate::Limits::calls) until it is
+/// dropped, so that a client cannot pile up replies by not reading them.
 #[derive(Clone)]
 pub struct Outgoing {
     json: Vec<u8>,
@@ -18,6 +24,7 @@ pub struct Outgoing {
     failure: Option<Failure>,
     refusal: Option<Refusal>,
     session: Option<Session>,
+    slot: Option<Arc<Share>>,
 }
 
 impl Outgoing {
@@ -26,9 +33,15 @@ impl Outgoing {
         &self.json
     }
 
-    /// The message, without a copy.
+    /// The message, without a copy. A large reply counts until these bytes are dropped.
     pub fn into_bytes(self) -> Bytes {
-        self.json.into()
+        struct Owner(Outgoing);
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                self.0.as_bytes()
+            }
+        }
+        if self.slot.is_some() { Bytes::from_owner(Owner(self)) } else { self.json.into() }
     }
 
     /// The message, for a transport whose frames are text.
@@ -64,6 +77,7 @@ impl Outgoing {
             failure: None,
             refusal: None,
             session: None,
+            slot: None,
         }
     }
 
@@ -125,6 +139,12 @@ impl Outgoing {
 
     pub(crate) fn with_refusal(mut self, refusal: impl Into<Option<Refusal>>) -> Self {
         self.refusal = refusal.into();
+        self
+    }
+
+    /// Keeps its call's slot if it is large, and otherwise frees the slot.
+    pub(crate) fn holding(mut self, slot: Option<Share>) -> Self {
+        self.slot = slot.filter(|_| self.json.len() > SMALL_BYTES).map(Arc::new);
         self
     }
 

@@ -1,16 +1,17 @@
 //! The one module through which the crate spawns tasks, sleeps and reads the clock.
 
+mod own_thread;
 mod watchdog;
 
 use std::{
     future::poll_fn,
-    panic,
     pin::pin,
     time::{Duration, SystemTime},
 };
 
 use tokio::runtime::RuntimeFlavor;
 
+pub(crate) use own_thread::OwnThread;
 pub(crate) use tokio::{
     runtime::{Handle, Id},
     task::{JoinHandle, coop::consume_budget, spawn, spawn_blocking, yield_now},
@@ -48,19 +49,4 @@ pub(crate) async fn within<T>(runtime: &Handle, work: impl Future<Output = T>) -
         work.as_mut().poll(cx)
     })
     .await
-}
-
-/// Runs a plain function on the blocking pool, so that it holds up no other call. The macros
-/// do this for a plain `fn`; use it in an async handler or a step, such as for a SQLite query.
-///
-/// A panic in it resumes in the caller. Dropping the future does not stop the function, so a long
-/// one should check [`Ctx::is_cancelled`](crate::Ctx::is_cancelled).
-pub async fn blocking<R: Send + 'static>(function: impl FnOnce() -> R + Send + 'static) -> R {
-    let span = tracing::Span::current();
-    match spawn_blocking(move || span.in_scope(function)).await {
-        Ok(value) => value,
-        Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and is about to drop this future too.
-        Err(_) => std::future::pending().await,
-    }
 }

@@ -8,14 +8,14 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread,
     time::Duration,
 };
 
-use super::{Handle, has_workers};
+use super::{Handle, OwnThread, has_workers};
 
 /// The longest that a stall lasts.
 const TICK: Duration = Duration::from_millis(8);
@@ -23,10 +23,14 @@ const TICK: Duration = Duration::from_millis(8);
 const AWAKE: usize = 1;
 const ONE_POLL: usize = 2;
 
-/// Holds the number of polls in progress, and in its lowest bit whether a thread watches them. That
-/// thread ends at the first tick that finds none, so an idle server never wakes.
+/// Its thread goes to sleep at the first tick that finds no poll, so an idle server never wakes.
 #[derive(Default)]
-pub(crate) struct Watchdog(Arc<AtomicUsize>);
+pub(crate) struct Watchdog {
+    /// The number of polls in progress, and in the lowest bit whether the thread watches them.
+    state: Arc<AtomicUsize>,
+    /// Started when it is first needed. `None` if the system has no thread to give.
+    thread: OnceLock<Option<OwnThread>>,
+}
 
 impl Watchdog {
     /// Runs one poll of a handler. `poll` must catch panics, or the count is never lowered.
@@ -35,20 +39,22 @@ impl Watchdog {
         if tokio::task::try_id().is_none() {
             return poll();
         }
-        let is_asleep = self.0.fetch_add(ONE_POLL, Relaxed) & AWAKE == 0;
-        if is_asleep && self.0.fetch_or(AWAKE, Relaxed) & AWAKE == 0 {
+        let is_asleep = self.state.fetch_add(ONE_POLL, Relaxed) & AWAKE == 0;
+        if is_asleep && self.state.fetch_or(AWAKE, Relaxed) & AWAKE == 0 {
             self.wake();
         }
         let output = poll();
-        self.0.fetch_sub(ONE_POLL, Relaxed);
+        self.state.fetch_sub(ONE_POLL, Relaxed);
         output
     }
 
     fn wake(&self) {
-        let (state, runtime) = (self.0.clone(), Handle::current());
+        let (state, runtime) = (self.state.clone(), Handle::current());
         // A runtime with one thread has no sleeper to wake.
-        if has_workers() {
-            tokio::task::spawn_blocking(move || {
+        if has_workers()
+            && let Some(thread) = self.thread.get_or_init(|| OwnThread::start("keel-watchdog").ok())
+        {
+            thread.queue(move || {
                 thread::sleep(TICK);
                 while state.compare_exchange(AWAKE, 0, Relaxed, Relaxed).is_err() {
                     runtime.spawn(async {});

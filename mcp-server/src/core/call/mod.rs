@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::server::Server;
 use crate::{
-    base::{Drain, Principal, ToolError, TransportContext, runtime::Handle},
+    base::{CallerId, Drain, Principal, ToolError, TransportContext, runtime::Handle},
     durable::{Lease, RunningTask},
     store::Key,
     wire::{Encoder, Failure, Outgoing, Session},
@@ -47,6 +47,8 @@ pub(crate) struct Call {
     /// Whether the transport can send anything before the reply.
     pub(crate) can_stream: bool,
     pub(crate) progress_token: Option<ProgressToken>,
+    /// Set if the call has a copy of the little that it needs, and does not keep its frame.
+    pub(crate) copied_bytes: Option<usize>,
     pub(crate) outbox: Outbox,
     pub(crate) effects: Effects,
     /// Set once the call is a task.
@@ -71,6 +73,7 @@ pub(crate) struct CallSetup {
     pub(crate) meta: Bytes,
     pub(crate) progress_token: Option<ProgressToken>,
     pub(crate) log_level: Option<LoggingLevel>,
+    pub(crate) copied_bytes: Option<usize>,
 }
 
 struct DecodedMeta {
@@ -101,6 +104,7 @@ impl Call {
             drain: setup.drain,
             can_stream,
             progress_token: setup.progress_token.filter(|_| can_stream),
+            copied_bytes: setup.copied_bytes,
             outbox: Outbox::new(threshold),
             effects: Effects::default(),
             task: OnceLock::new(),
@@ -138,6 +142,10 @@ impl Call {
 
     pub(crate) fn principal(&self) -> Option<Arc<Principal>> {
         self.transport.get_shared()
+    }
+
+    pub(crate) fn caller_id(&self) -> CallerId {
+        CallerId::of(self.transport.get())
     }
 
     pub(crate) fn encoder(&self) -> Encoder<'_> {

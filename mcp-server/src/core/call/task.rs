@@ -26,6 +26,11 @@ impl Call {
         self.task.get().is_some()
     }
 
+    /// Makes room for a task of this call's caller. It fails if the server is at its limit of tasks.
+    pub(crate) fn reserve_task(&self) -> Result<Arc<RunningTask>, ToolError> {
+        self.server.capacity().tasks.take(self.caller_id()).map(RunningTask::new)
+    }
+
     /// Makes it the task of the record that `lease` holds.
     pub(crate) fn become_task(&self, task: Arc<RunningTask>, lease: &Lease) {
         lease.attach_task(task.clone(), self.cancellation().clone());

@@ -6,7 +6,7 @@ use crate::{
         ToolError,
         runtime::{self, Handle},
     },
-    durable::{Lease, RecordChange, RunningTask, another_store},
+    durable::{Lease, RecordChange, another_store},
     replay::{Ending, Journal, ReleaseReason, Status, TaskState},
     store::StoreError,
 };
@@ -36,7 +36,7 @@ impl Ctx {
         }
         call.effects.settled().await;
         let (running, lease) =
-            (RunningTask::new(&self.server().capacity().tasks)?, self.lease().await?);
+            (call.reserve_task()?, self.lease().await?);
         let state = self.write_record(Begins::NoEffect, |change| {
             let new = || TaskState::new(call.task_request(invocation), change.now);
             change.record.task.get_or_insert_with(new).clone()

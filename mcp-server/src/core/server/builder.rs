@@ -6,7 +6,7 @@ use mcp_protocol::{Icon, Implementation};
 
 use super::{Capacity, HandlerSettings, ListSettings, Offers, Parts, Server, TelemetrySettings};
 use crate::{
-    base::{Limits, Slots, ToolError},
+    base::{Limits, Slots, Threads, ToolError},
     core::{
         access::{Entry, Policy, RateLimit},
         call::{Next, Output},
@@ -309,7 +309,8 @@ impl ServerBuilder {
             capacity: Capacity {
                 calls: Slots::new(self.limits.calls, "calls"),
                 streams: Slots::new(self.limits.streams, "streams"),
-                tasks: Slots::new(self.limits.tasks, "tasks").into(),
+                tasks: Slots::new(self.limits.tasks, "tasks"),
+                threads: Threads::new(self.limits.threads),
                 watchdog: Default::default(),
             },
             telemetry: TelemetrySettings {

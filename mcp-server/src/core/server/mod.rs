@@ -16,7 +16,7 @@ use super::{
     state::States,
 };
 use crate::{
-    base::{Limits, Slots, runtime::Watchdog},
+    base::{Limits, Slots, Threads, runtime::Watchdog},
     durable::{Follower, Listeners, Relay, Storage},
     schema::Mending,
     store::StoreError,
@@ -79,7 +79,8 @@ pub(crate) struct HandlerSettings {
 pub(crate) struct Capacity {
     pub(crate) calls: Slots,
     pub(crate) streams: Slots,
-    pub(crate) tasks: Arc<Slots>,
+    pub(crate) tasks: Slots,
+    pub(crate) threads: Threads,
     pub(crate) watchdog: Watchdog,
 }
 

@@ -29,7 +29,8 @@ enum Calls {
 
 impl Admitted {
     pub(crate) fn new(link: &Arc<Link>, calls: &[Arc<Call>], frame_bytes: usize) -> Self {
-        let bytes = frame_bytes + calls.len() * REQUEST_OVERHEAD;
+        let copied: Option<usize> = calls.iter().map(|call| call.copied_bytes).sum();
+        let bytes = copied.unwrap_or(frame_bytes) + calls.len() * REQUEST_OVERHEAD;
         let calls = match calls {
             [call] => Calls::One([call.clone()]),
             calls => Calls::Other(calls.to_vec()),

@@ -48,6 +48,8 @@ pub(super) fn start(
     if invocation.task_options().is_some_and(|options| options.required) {
         call.require_tasks()?;
     }
+    let is_later_round = previous.as_deref().is_some_and(PreviousRound::has_state);
+    let role = if is_later_round { Role::Ending } else { Role::Call };
     let (peer, silent) =
         (request.peer.clone(), invocation.is_silent(&call).then(|| invocation.clone()));
     let work = move |call| async move {
@@ -55,9 +57,7 @@ pub(super) fn start(
         let outcome = rounds.run(previous).await;
         outcome.unwrap_or_else(|error| Some(rounds.error_reply(error)))
     };
-    Ok(Exchange::Stream(
-        ReplyStream::new(call, request.peer.as_ref(), Role::Call, work).silent(silent),
-    ))
+    Ok(Exchange::Stream(ReplyStream::new(call, request.peer.as_ref(), role, work).silent(silent)))
 }
 
 /// The work of a task that is taken up from its record. Its outcome goes back there, so it has no

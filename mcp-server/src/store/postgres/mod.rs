@@ -20,7 +20,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Hints, Key, Record, Store, StoreError,
-    sql::{self, Quota},
+    quota::Quota,
+    sql::{self, Queues},
 };
 use crate::base::{Chain, runtime};
 
@@ -51,6 +52,7 @@ struct Inner {
     pool: Pool,
     hints: Arc<Hints>,
     unsent: mpsc::Sender<String>,
+    queues: Queues,
     quota: Quota,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
@@ -78,7 +80,9 @@ impl PostgresStore {
         let swept = pool.clone();
         let sweeper = sql::sweeper(move || sweep(swept.clone()));
         let _tasks = [AbortOnDropHandle::new(relay), sweeper];
-        let inner = Arc::new(Inner { pool, hints, unsent, quota: Quota::default(), _tasks });
+        let queues = Queues::new(CONNECTIONS / 2, CONNECTIONS / 4);
+        let inner =
+            Arc::new(Inner { pool, hints, unsent, queues, quota: Quota::default(), _tasks });
         Ok(Self { inner, quota: sql::DEFAULT_QUOTA })
     }
 
@@ -91,6 +95,7 @@ impl PostgresStore {
 
 impl Store for PostgresStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>, StoreError> {
+        let _turn = self.inner.queues.turn(key).await;
         let sql = "SELECT value, version FROM keel_records WHERE key = $1 AND expires > now()";
         let rows = query(&self.inner.pool, sql, &[(&key.as_str(), Type::TEXT)]).await?;
         Ok(rows.first().map(|row| Record::new(row.get(0), row.get::<_, i64>(1).cast_unsigned())))
@@ -103,13 +108,18 @@ impl Store for PostgresStore {
         value: Vec<u8>,
         life: Duration,
     ) -> Result<Option<u64>, StoreError> {
-        let Inner { pool, quota, .. } = &*self.inner;
+        let Inner { pool, queues, quota, .. } = &*self.inner;
+        let _turn = queues.turn(key).await;
         let measure = async {
             let sql = "SELECT coalesce(sum(length(key) + length(value)), 0) FROM keel_records
                 WHERE quota_group = $1 AND expires > now()";
             Ok(query(pool, sql, &[(&key.group(), Type::TEXT)]).await?[0].get(0))
         };
-        quota.admit(self.quota, (key, &value), expected, measure).await?;
+        let old_length = async {
+            let sql = "SELECT coalesce(sum(length(value)), 0) FROM keel_records WHERE key = $1";
+            Ok(query(pool, sql, &[(&key.as_str(), Type::TEXT)]).await?[0].get(0))
+        };
+        quota.admit(self.quota, (key, &value), expected, measure, old_length).await?;
 
         // With no life, the row has expired as it is written.
         let sql = if expected.is_some() {
