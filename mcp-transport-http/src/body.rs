@@ -1,33 +1,30 @@
 //! Reads request bodies within three limits: the size of one, the size of all that are in memory,
 //! and the time that one takes to arrive.
 
-use std::{
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{pin::pin, time::Duration};
 
 use axum::body::{Body, BodyDataStream, HttpBody};
 use bytes::Bytes;
 use futures_util::{StreamExt, future::poll_immediate};
-use mcp_server::{Limits, protocol::JsonObject};
+use mcp_server::{
+    Budget, Limits, Principal, Share,
+    protocol::{JsonObject, method},
+};
 
 /// How much of each end of an oversized body is kept, to find the message's id for the refusal.
 const KEPT_BYTES: usize = 1024;
 /// How long the rest of a refused body is read and dropped. A client that is still sending when
 /// the connection closes sees a reset instead of the refusal.
 const DISCARD_TIME: Duration = Duration::from_secs(1);
-/// A notification or a response up to this size is accepted even when the total is at its limit,
-/// because answers and cancellations end calls and so free room. A connection's own buffers are as
-/// large as this, so the exception adds little memory.
+/// An answer or a cancellation up to this size is accepted even when its caller has no room,
+/// because those end calls and so free room. A connection's own buffers are as large as this, so
+/// the exception adds little memory.
 const EXEMPT_BYTES: usize = 16 * 1024;
+/// A caller who holds no more than this may use a budget's reserve, however low its limit is.
+pub(crate) const FEW_BYTES: usize = 64 * 1024;
 
 pub(crate) struct BodyReader {
-    held_bytes: Arc<AtomicUsize>,
-    total_bytes: usize,
+    total: Budget,
     message_bytes: usize,
     time: Duration,
 }
@@ -42,22 +39,7 @@ pub(crate) enum BodyError {
 /// A body that counts against the total for as long as any part of it is in use.
 struct CountedBody {
     bytes: Vec<u8>,
-    counted: usize,
-    total: Arc<AtomicUsize>,
-}
-
-impl CountedBody {
-    /// Adds `size` bytes to the total, or returns false if that would exceed `limit`.
-    fn try_count(&mut self, size: usize, limit: usize) -> bool {
-        let grown = |total: usize| total.checked_add(size).filter(|total| *total <= limit);
-        self.total.fetch_update(Relaxed, Relaxed, grown).map(|_| self.counted += size).is_ok()
-    }
-}
-
-impl Drop for CountedBody {
-    fn drop(&mut self) {
-        self.total.fetch_sub(self.counted, Relaxed);
-    }
+    share: Share,
 }
 
 impl AsRef<[u8]> for CountedBody {
@@ -69,15 +51,18 @@ impl AsRef<[u8]> for CountedBody {
 impl BodyReader {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self {
-            held_bytes: Arc::default(),
-            total_bytes: limits.http_body_bytes,
+            total: Budget::new(limits.http_body_bytes, FEW_BYTES),
             message_bytes: limits.message_bytes,
             time: limits.http_body_time,
         }
     }
 
-    pub(crate) async fn read(&self, body: Body) -> Result<Bytes, BodyError> {
-        let mut collecting = pin!(self.collect(body));
+    pub(crate) async fn read(
+        &self,
+        body: Body,
+        caller: Option<&Principal>,
+    ) -> Result<Bytes, BodyError> {
+        let mut collecting = pin!(self.collect(body, self.total.share(caller)));
         // Most bodies arrive together with their headers, so try once before setting a timer.
         if let Some(outcome) = poll_immediate(&mut collecting).await {
             return outcome;
@@ -88,14 +73,13 @@ impl BodyReader {
 
     /// Bytes count against the total only as they arrive, so that a client cannot use up the total
     /// just by declaring a length.
-    async fn collect(&self, body: Body) -> Result<Bytes, BodyError> {
+    async fn collect(&self, body: Body, share: Share) -> Result<Bytes, BodyError> {
         let is_declared_too_large = body.size_hint().lower() > self.message_bytes as u64;
         let mut chunks = body.into_data_stream();
         if is_declared_too_large {
             return Err(discard(Vec::new(), chunks).await);
         }
-        let mut counted_body =
-            CountedBody { bytes: Vec::new(), counted: 0, total: self.held_bytes.clone() };
+        let mut counted_body = CountedBody { bytes: Vec::new(), share };
         let mut has_room = true;
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|_| BodyError::Broken)?;
@@ -103,14 +87,14 @@ impl BodyReader {
             if counted_body.bytes.len() > self.message_bytes {
                 return Err(discard(std::mem::take(&mut counted_body.bytes), chunks).await);
             }
-            has_room &= counted_body.try_count(chunk.len(), self.total_bytes);
+            has_room &= counted_body.share.grow(chunk.len());
             if !has_room && counted_body.bytes.len() > EXEMPT_BYTES {
                 drop(counted_body);
                 discard(Vec::new(), chunks).await;
                 return Err(BodyError::NoRoom);
             }
         }
-        if has_room || is_notification_or_response(&counted_body.bytes) {
+        if has_room || is_exempt(&counted_body.bytes) {
             Ok(Bytes::from_owner(counted_body))
         } else {
             Err(BodyError::NoRoom)
@@ -118,9 +102,15 @@ impl BodyReader {
     }
 }
 
-fn is_notification_or_response(body: &[u8]) -> bool {
-    serde_json::from_slice::<JsonObject>(body)
-        .is_ok_and(|message| !message.contains_key("id") || !message.contains_key("method"))
+/// Whether it is a small notification or response, or a small request that answers or cancels.
+pub(crate) fn is_exempt(body: &[u8]) -> bool {
+    let ends_something = |message: JsonObject| {
+        let method = message.get("method").and_then(|method| method.as_str());
+        !message.contains_key("id")
+            || matches!(method, None | Some(method::TASKS_CANCEL | method::TASKS_UPDATE))
+            || message.get("params").is_some_and(|params| params["requestState"].is_string())
+    };
+    body.len() <= EXEMPT_BYTES && serde_json::from_slice(body).is_ok_and(ends_something)
 }
 
 /// Reads and drops the rest of a body. Returns `TooLarge` with its first and last bytes.

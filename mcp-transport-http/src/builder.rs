@@ -3,13 +3,13 @@
 use std::{fmt::Display, io, sync::Arc, time::Duration};
 
 use axum::{Router, extract::Request, routing::any};
-use mcp_server::{CancellationToken, Drain, Server};
+use mcp_server::{Budget, CancellationToken, Drain, Server};
 use tokio::net::{TcpListener, ToSocketAddrs};
 
 use crate::{
     access::HostPolicy,
     bearer::{Authenticator, Verifier},
-    body::BodyReader,
+    body::{BodyReader, FEW_BYTES},
     endpoint::Endpoint,
     listener::{self, Listener},
     settings::{check_path, invalid_setting},
@@ -195,11 +195,13 @@ impl Http {
     fn routes<S: Clone + Send + Sync + 'static>(self, drain: Drain) -> (Arc<Endpoint>, Router<S>) {
         let Self { server, host_policy, path, keep_alive, authenticator, public_routes } = self;
         let body_reader = BodyReader::new(server.limits());
+        let unread = Budget::new(server.limits().http_reply_bytes, FEW_BYTES);
         let endpoint = Arc::new(Endpoint {
             server,
             host_policy,
             authenticator,
             body_reader,
+            unread,
             drain,
             keep_alive,
         });

@@ -8,17 +8,19 @@ use axum::{
     http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use mcp_server::{Drain, Exchange, Inbound, Principal, Server, TransportContext};
+use mcp_server::{Budget, Drain, Exchange, Inbound, Principal, Server, TransportContext};
 
 use crate::{
     access::{self, HostPolicy},
     bearer::Authenticator,
-    body::{BodyError, BodyReader},
+    body::{self, BodyError, BodyReader},
     challenge::Challenge,
+    events,
     header_names::SESSION_ID,
     repeats,
     response::{self, Accepted, refuse},
     routing::RequestHeaders,
+    unread::Unread,
 };
 
 pub(crate) struct Endpoint {
@@ -26,6 +28,8 @@ pub(crate) struct Endpoint {
     pub(crate) host_policy: HostPolicy,
     pub(crate) authenticator: Option<Authenticator>,
     pub(crate) body_reader: BodyReader,
+    /// Counts the bytes of large messages until they are written.
+    pub(crate) unread: Budget,
     pub(crate) drain: Drain,
     pub(crate) keep_alive: Duration,
 }
@@ -110,17 +114,23 @@ impl Endpoint {
             let reason = "Accept `application/json`, `text/event-stream`, or both";
             return Err(refuse(StatusCode::NOT_ACCEPTABLE, reason).into());
         }
-        let frame = self.body_reader.read(body).await;
+        let frame = self.body_reader.read(body, caller.get()).await;
+        let unread = Unread::new(&self.unread, &caller);
         let (inbound, headers) = self.inbound(parts, caller);
         let frame = match frame {
             Ok(frame) => frame,
-            Err(error) => return Err(Box::pin(self.refuse_body(error, inbound)).await),
+            Err(error) => return Err(Box::pin(self.refuse_body(error, inbound, &unread)).await),
         };
+        if !unread.has_room() && !body::is_exempt(&frame) {
+            return Err(unread.refusal().into());
+        }
         let inbound = if accepted.stream { inbound } else { inbound.reply_only() };
         Ok(match self.server.exchange(frame, inbound.headers(&headers)).await {
             Exchange::Nothing => StatusCode::ACCEPTED.into_response(),
-            Exchange::Reply(reply) => response::single(reply, accepted),
-            Exchange::Stream(stream) => response::for_call(stream, accepted, self.keep_alive).await,
+            Exchange::Reply(reply) => response::single(reply, accepted, &unread),
+            Exchange::Stream(stream) => {
+                response::for_call(stream, accepted, self.keep_alive, unread).await
+            }
         })
     }
 
@@ -130,10 +140,11 @@ impl Endpoint {
         if !accepted.stream {
             return Err(not_allowed());
         }
+        let unread = Unread::new(&self.unread, &caller);
         match self.server.listen(self.inbound(parts, caller).0).await {
             Exchange::Nothing => Err(not_allowed()),
-            Exchange::Reply(refusal) => Ok(response::single(refusal, accepted)),
-            Exchange::Stream(stream) => Ok(response::events(None, stream, self.keep_alive)),
+            Exchange::Reply(refusal) => Ok(response::single(refusal, accepted, &unread)),
+            Exchange::Stream(stream) => Ok(events::stream(None, stream, self.keep_alive, unread)),
         }
     }
 
@@ -154,13 +165,18 @@ impl Endpoint {
         (inbound, RequestHeaders(headers))
     }
 
-    async fn refuse_body(&self, error: BodyError, inbound: Inbound<'_>) -> Box<Response> {
+    async fn refuse_body(
+        &self,
+        error: BodyError,
+        inbound: Inbound<'_>,
+        unread: &Unread,
+    ) -> Box<Response> {
         let limits = self.server.limits();
         Box::new(match error {
             BodyError::TooLarge { start, end } => {
                 match self.server.refuse_oversized(&start, &end, inbound).await {
                     Some(refusal) => {
-                        response::single(refusal, Accepted { json: true, stream: false })
+                        response::single(refusal, Accepted { json: true, stream: false }, unread)
                     }
                     None => StatusCode::PAYLOAD_TOO_LARGE.into_response(),
                 }

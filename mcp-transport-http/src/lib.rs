@@ -26,6 +26,7 @@ mod builder;
 mod challenge;
 mod connection;
 mod endpoint;
+mod events;
 mod header_names;
 mod listener;
 #[cfg(feature = "oauth")]
@@ -34,6 +35,7 @@ mod repeats;
 mod response;
 mod routing;
 mod settings;
+mod unread;
 
 use std::{fmt::Display, io};
 

@@ -1,22 +1,19 @@
-//! Chooses between a JSON response and an event stream, and writes either.
+//! Chooses between a JSON response and an event stream.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use axum::{
     body::Body,
     http::{HeaderMap, HeaderValue, StatusCode, header},
-    response::{
-        IntoResponse, Response, Sse,
-        sse::{Event, KeepAlive},
-    },
+    response::{IntoResponse, Response},
 };
-use futures_util::{StreamExt, future::poll_immediate, stream};
+use futures_util::future::poll_immediate;
 use mcp_server::{
     Outgoing, Refusal, ReplyStream,
     protocol::{ErrorCode, ErrorObject, ErrorResponse},
 };
 
-use crate::{challenge::Challenge, header_names::SESSION_ID};
+use crate::{challenge::Challenge, events, header_names::SESSION_ID, unread::Unread};
 
 /// The kinds of response that a client accepts.
 #[derive(Clone, Copy)]
@@ -62,6 +59,7 @@ pub(crate) async fn for_call(
     mut stream: ReplyStream,
     accepted: Accepted,
     keep_alive: Duration,
+    unread: Unread,
 ) -> Response {
     let first = match poll_immediate(stream.next()).await {
         Some(first) => first,
@@ -71,15 +69,15 @@ pub(crate) async fn for_call(
         None => stream.next().await,
     };
     match first {
-        Some(reply) if reply.is_reply() => single(reply, accepted),
-        first if accepted.stream => events(first, stream, keep_alive),
+        Some(reply) if reply.is_reply() => single(reply, accepted, &unread),
+        first if accepted.stream => events::stream(first, stream, keep_alive, unread),
         // The call was cancelled, so there is no reply.
         _ => StatusCode::NO_CONTENT.into_response(),
     }
 }
 
 /// A response that holds just the reply.
-pub(crate) fn single(reply: Outgoing, accepted: Accepted) -> Response {
+pub(crate) fn single(reply: Outgoing, accepted: Accepted, unread: &Unread) -> Response {
     let session = reply.session().and_then(|session| HeaderValue::try_from(session.id()).ok());
     let refusal = reply.refusal().cloned();
     let status = match refusal {
@@ -92,10 +90,11 @@ pub(crate) fn single(reply: Outgoing, accepted: Accepted) -> Response {
         Some(Refusal::RateLimited { .. }) => StatusCode::TOO_MANY_REQUESTS,
         Some(_) => StatusCode::BAD_REQUEST,
     };
+    let Some(reply) = unread.count(reply) else { return unread.refusal() };
     let mut response = if accepted.json || status != StatusCode::OK {
-        json(status, reply.into_bytes().into())
+        json(status, reply.into())
     } else {
-        Sse::new(stream::iter([event(reply)])).into_response()
+        events::single(reply)
     };
     if let Some(session) = session {
         response.headers_mut().insert(SESSION_ID, session);
@@ -111,24 +110,6 @@ pub(crate) fn single(reply: Outgoing, accepted: Accepted) -> Response {
         _ => {}
     }
     response
-}
-
-/// An event stream. Without a first message it opens with a comment, since some clients and
-/// proxies wait for a byte of the body.
-pub(crate) fn events(
-    first: Option<Outgoing>,
-    mut rest: ReplyStream,
-    keep_alive: Duration,
-) -> Response {
-    let rest = stream::poll_fn(move |cx| rest.poll_next(cx));
-    let first = first.map_or(Ok(Event::DEFAULT_KEEP_ALIVE), event);
-    let events = Sse::new(stream::iter([first]).chain(rest.map(event)));
-    let unbuffered = [("x-accel-buffering", HeaderValue::from_static("no"))];
-    (unbuffered, events.keep_alive(KeepAlive::new().interval(keep_alive))).into_response()
-}
-
-fn event(message: Outgoing) -> Result<Event, Infallible> {
-    Ok(Event::default().event("message").data(message.into_string()))
 }
 
 /// Refuses a request whose body has not been parsed, so the JSON-RPC error has no id.

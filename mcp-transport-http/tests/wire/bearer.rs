@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Takes `key-NAME`, cannot tell for `down`, and panics for `panic`.
-struct Keys;
+pub(crate) struct Keys;
 
 impl Verifier for Keys {
     async fn verify(&self, token: &str) -> Result<Option<Principal>, Box<dyn Error + Send + Sync>> {

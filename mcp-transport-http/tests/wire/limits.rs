@@ -36,7 +36,7 @@ fn chunked(client: &Client, body: String) -> Request {
 }
 
 /// Repeats a request until the server has noticed that there is room.
-async fn once_served(request: impl Fn() -> Request) -> Response {
+pub(crate) async fn once_served(request: impl Fn() -> Request) -> Response {
     soon(async {
         loop {
             match request().send().await {

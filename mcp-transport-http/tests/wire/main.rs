@@ -13,6 +13,7 @@ mod provider;
 mod providers;
 mod responses;
 mod routing;
+mod sharing;
 mod shutdown;
 mod site;
 mod threads;
