@@ -14,7 +14,7 @@ use super::{
     request::Request,
     stream::Exchange,
 };
-use crate::{base::Refusal, core::Server, wire::Outgoing};
+use crate::{base::Refusal, core::Server, store::StoreError, wire::Outgoing};
 
 impl Server {
     /// Takes one message, or one batch, from a transport that pairs each request with its own
@@ -122,21 +122,26 @@ async fn serve_message(
 
 async fn serve_other(server: &Server, message: NoRequest, inbound: &Inbound<'_>) -> Exchange {
     let peer = inbound.link.clone().map(Peer::Connected).or_else(|| inbound.peer(server));
-    let delivered = match (message, peer) {
-        (NoRequest::Invalid(refusal), _) => return Exchange::Reply(*refusal),
-        (NoRequest::Cancellation(id), Some(peer)) => peer.cancel(&id).await,
-        (NoRequest::Answer(id, answer), Some(peer)) => {
-            peer.answer(&id, *answer, server.limits().answer_time).await
+    let delivered = async {
+        match (message, peer) {
+            (NoRequest::Invalid(refusal), _) => return Ok(Exchange::Reply(*refusal)),
+            (NoRequest::Cancellation(id), Some(peer)) => {
+                if let Peer::Stored(_) = peer {
+                    server.policy().admit_cancellation(&inbound.transport)?;
+                }
+                peer.cancel(&id).await.map_err(StoreError::into_refusal)?;
+            }
+            (NoRequest::Answer(id, answer), Some(peer)) => {
+                let answered = peer.answer(&id, *answer, server.limits().answer_time).await;
+                answered.map_err(StoreError::into_refusal)?;
+            }
+            _ => {}
         }
-        _ => Ok(()),
+        Ok(Exchange::Nothing)
     };
-    match delivered {
-        Ok(()) => Exchange::Nothing,
-        // Without an error, the client would believe that its message was delivered.
-        Err(error) => {
-            Exchange::Reply(Outgoing::failed(None, error.into_refusal(), UNNAMED_REVISION))
-        }
-    }
+    // Without an error, the client would believe that its message was delivered.
+    let refusal = |error| Exchange::Reply(Outgoing::failed(None, error, UNNAMED_REVISION));
+    delivered.await.unwrap_or_else(refusal)
 }
 
 fn unknown_session() -> Exchange {

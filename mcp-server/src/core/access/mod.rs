@@ -56,8 +56,18 @@ impl Policy {
     /// What every request must pass, whatever it asks for.
     pub(crate) fn admit(&self, transport: &TransportContext) -> Result<(), ToolError> {
         check_expiry(transport)?;
+        self.check_rate(|| Principal::identity(transport.get()))
+    }
+
+    /// What a cancellation must pass if it is written to the store. Cancellations have an allowance
+    /// of their own, so a caller who is past the rate limit can still cancel each of its requests.
+    pub(crate) fn admit_cancellation(&self, transport: &TransportContext) -> Result<(), ToolError> {
+        self.check_rate(|| json!({ "cancellations": Principal::identity(transport.get()) }))
+    }
+
+    fn check_rate(&self, allowance: impl FnOnce() -> Value) -> Result<(), ToolError> {
         let Some(rate) = &self.rate else { return Ok(()) };
-        rate.check(&Principal::identity(transport.get())).map_err(|retry_after| {
+        rate.check(&allowance()).map_err(|retry_after| {
             let millis = retry_after.as_millis() + 1;
             let message = format!("Too many requests; try again in {millis} ms");
             let error = ErrorObject::new(RATE_LIMITED, message);
