@@ -7,12 +7,10 @@ use std::{collections::VecDeque, future::poll_fn, rc::Rc, sync::Arc};
 
 use futures_util::future::LocalBoxFuture;
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, OwnedSemaphorePermit, Semaphore},
-    task::JoinSet,
-};
+use tokio::{sync::Notify, task::JoinSet};
 
-const QUEUED_JOBS: usize = 1024;
+use super::queue::{Caller, Queue};
+
 const DEFAULT_MAX_RUNNING: usize = 64;
 
 /// Dropping a job, before or after it starts, tells its caller that the engine stopped.
@@ -20,12 +18,11 @@ pub(super) type Job<T> = Box<dyn FnOnce(Rc<T>) -> LocalBoxFuture<'static, ()> + 
 
 pub(super) struct Pool<T> {
     state: Mutex<PoolState<T>>,
-    room: Arc<Semaphore>,
     wakers: Vec<Notify>,
 }
 
 struct PoolState<T> {
-    queue: VecDeque<(Job<T>, OwnedSemaphorePermit)>,
+    queue: Queue<Job<T>>,
     engines: Vec<EngineStatus<T>>,
     max_running: usize,
     is_closed: bool,
@@ -59,12 +56,11 @@ impl<T> Pool<T> {
         };
         Arc::new(Self {
             state: Mutex::new(PoolState {
-                queue: VecDeque::new(),
+                queue: Queue::default(),
                 engines: (0..engines).map(status).collect(),
                 max_running: DEFAULT_MAX_RUNNING,
                 is_closed: false,
             }),
-            room: Arc::new(Semaphore::new(QUEUED_JOBS)),
             wakers: (0..engines).map(|_| Notify::new()).collect(),
         })
     }
@@ -89,11 +85,12 @@ impl<T> Pool<T> {
     }
 
     /// Waits for room in the queue. With every engine stopped, the job is dropped instead.
-    pub(super) async fn enqueue(&self, job: Job<T>) {
-        let Ok(place) = self.room.clone().acquire_owned().await else { return };
+    pub(super) async fn enqueue(&self, caller: Caller, job: Job<T>) {
+        let room = self.state.lock().queue.room(&caller);
+        let Ok(place) = room.acquire_owned().await else { return };
         self.change(|state| {
-            state.queue.push_back((job, place));
-            state.engines.iter().all(|engine| engine.is_stopped).then(|| state.queue.pop_back())
+            state.queue.push(caller, job, place);
+            state.engines.iter().all(|engine| engine.is_stopped).then(|| state.queue.pop())
         });
     }
 
@@ -154,7 +151,7 @@ impl<T: 'static> Engine<T> {
         pool.engines[self.index].is_busy = false;
         let job = pool.engines[self.index].visits.pop_front().or_else(|| {
             let is_chosen = pool.choice() == Some(self.index);
-            is_chosen.then(|| pool.queue.pop_front())?.map(|(job, _place)| job)
+            is_chosen.then(|| pool.queue.pop())?
         })?;
         pool.engines[self.index].running += 1;
         Some(job)

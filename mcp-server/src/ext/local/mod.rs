@@ -1,6 +1,7 @@
 //! Handlers on state that cannot leave its thread.
 
 mod engine;
+mod queue;
 
 use std::{
     fmt, io,
@@ -24,7 +25,7 @@ const STACK_BYTES: usize = 8 * 1024 * 1024;
 /// Each *engine* owns one `T`, on the caller's `LocalSet` or on a thread of its own. Calls on one
 /// engine interleave at their awaits, so hold no `RefCell` borrow across one. A call goes to the
 /// engine with the fewest calls under way, among those that are not computing at that moment. A
-/// burst waits its turn. The engines stop when the last handle is dropped.
+/// burst waits, and callers take turns. The engines stop when the last handle is dropped.
 ///
 /// ```
 /// use std::{cell::Cell, rc::Rc};
@@ -131,8 +132,9 @@ impl<T: 'static> Local<T> {
     {
         let (handle, handoff) = (self.0.clone(), ctx.handoff());
         let (job, outcome) = job(async move |state| handoff.run(|ctx| handler(state, ctx)).await);
+        let caller = queue::caller(ctx.transport().get());
         async move {
-            handle.0.enqueue(job).await;
+            handle.0.enqueue(caller, job).await;
             outcome.await?
         }
     }
@@ -152,7 +154,7 @@ impl<T: 'static> Local<T> {
         let handle = self.0.clone();
         let (job, outcome) = job(async move |state| visit(state).await);
         async move {
-            handle.0.enqueue(job).await;
+            handle.0.enqueue(None, job).await;
             without_panic(outcome).await
         }
     }
