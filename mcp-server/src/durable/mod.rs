@@ -18,7 +18,7 @@ mod running_task;
 mod sealing;
 mod storage;
 
-pub(crate) use lease::{Lease, RecordChange};
+pub(crate) use lease::{Lease, RecordChange, SharedWrite};
 pub(crate) use listeners::{Changes, Listeners, Lists, Registration, Topic};
 pub(crate) use lookup::{Found, another_store, find_record};
 pub(crate) use peer::{Answer, StoredPeer, Subscriptions};

@@ -9,9 +9,10 @@ use crate::{
     store::{Key, Records, StoreError},
 };
 
-/// The kinds of record: a call's own, and that of the key of a `once_for`.
+/// The kinds of record: a call's own, that of the key of a `once_for`, and a part of either.
 const CALL: &str = "call";
 const BUSINESS: &str = "once";
+const PART: &str = "part";
 
 /// A server's records and sealing keys, with the limits that say how long they last.
 pub(crate) struct Storage {
@@ -36,6 +37,12 @@ impl Storage {
     /// Names the record of the key of a `once_for`.
     pub(crate) fn business_key(&self, caller: Option<&Principal>, name: &Value) -> Key {
         self.records.key(BUSINESS, &Principal::identity(caller), name)
+    }
+
+    /// Names a part of a record. It counts against the quota of the same caller.
+    pub(super) fn part_key(&self, record: &Key, id: &str) -> Key {
+        let owner = record.group().rsplit('/').next().unwrap_or_default();
+        self.records.key_at(PART, owner, id)
     }
 
     /// Names an effect for an operator. The reference holds only digests and the step's key.

@@ -9,7 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use mcp_protocol::{InputRequest, InputRequests};
 use serde_json::{Value, json};
 
-use super::journal::Journal;
+use super::{
+    journal::Journal,
+    record::CallRecord,
+    unsaved::{SavePoint, Unsaved},
+};
 use crate::base::{Limits, ToolError, digest, token};
 
 /// How often the question under one key may change. One that changes more often most likely holds
@@ -20,6 +24,7 @@ const MAX_CHANGES: u8 = 2;
 #[derive(Debug, Default)]
 pub(crate) struct Attempt {
     journal: Journal,
+    unsaved: Unsaved,
     /// Responses under keys that the journal has no question for. They last for this attempt.
     unasked: BTreeMap<String, Value>,
     origin: Origin,
@@ -112,10 +117,6 @@ impl Attempt {
         self.journal.has_effect
     }
 
-    pub(crate) fn note_effect(&mut self) {
-        self.journal.has_effect = true;
-    }
-
     /// The name of the store that the call began on, if its journal has ever been sealed.
     pub(crate) fn store_name(&self) -> Option<&str> {
         self.journal.store.as_deref()
@@ -147,15 +148,24 @@ impl Attempt {
         ToolError::input_required()
     }
 
-    /// The journal as a record should hold it.
-    pub(crate) fn journal_to_record(
+    /// Whether the attempt has ended or must start over, and so has nothing more to record.
+    pub(crate) fn is_over(&self) -> bool {
+        self.must_restart
+    }
+
+    /// Brings the record's journal up to date. Once that is in the store, pass the result to
+    /// [`note_saved`](Self::note_saved), and later copies take only what has changed since.
+    pub(crate) fn copy_to(
         &self,
-        has_effect: bool,
+        record: &mut CallRecord,
         limits: &Limits,
-    ) -> Result<Journal, ToolError> {
-        let has_effect = has_effect || self.journal.has_effect;
-        let journal = Journal { has_effect, ..self.journal.clone() };
-        journal.check_size(limits).map(|()| journal)
+    ) -> Result<SavePoint, ToolError> {
+        self.unsaved.copy(&self.journal, record, limits)
+    }
+
+    pub(crate) fn note_saved(&mut self, point: SavePoint, began_effect: bool) {
+        self.unsaved.note_saved(point);
+        self.journal.has_effect |= began_effect;
     }
 
     pub(crate) fn round(&self) -> u32 {
@@ -173,6 +183,7 @@ impl Attempt {
         if let Some(response) = self.unasked.get(key) {
             let entry = self.journal.entries.entry(key.to_owned()).or_default();
             if entry.question.is_none() {
+                self.unsaved.note_edit();
                 entry.answer = Some(response.clone());
                 self.journal.is_unproven |= self.origin == Origin::NoState;
             }
@@ -185,6 +196,9 @@ impl Attempt {
         self.use_key(key)?;
         let digest = digest::short(&json!(question));
         let entry = self.journal.entries.entry(key.to_owned()).or_default();
+        if entry.question.as_ref() != Some(&digest) {
+            self.unsaved.note_edit();
+        }
         match entry.question.replace(digest) {
             None => {
                 entry.answer = self.unasked.remove(key).filter(|_| self.origin != Origin::State);
@@ -217,12 +231,14 @@ impl Attempt {
 
     pub(crate) fn finish_step(&mut self, key: &str, json: String) {
         if !self.must_restart {
+            self.unsaved.note_step(key);
             self.journal.steps.insert(key.to_owned(), json);
         }
     }
 
     /// Drops a malformed answer, so that the client can send a better one.
     pub(crate) fn forget_answer(&mut self, key: &str) {
+        self.unsaved.note_edit();
         self.journal.entries.get_mut(key).and_then(|entry| entry.answer.take());
     }
 

@@ -67,14 +67,9 @@ impl Journal {
         Ok(None)
     }
 
-    pub(super) fn check_size(&self, limits: &Limits) -> Result<(), ToolError> {
-        let (size, limit) = (json::encode(self).len(), limits.journal_bytes);
-        if size <= limit {
-            return Ok(());
-        }
-        Err(ToolError::misuse(format_args!(
-            "The call's answers and step values take {size} bytes, past the journal's limit of {limit}"
-        )))
+    /// Gives the size of its JSON, unless that is past the limit.
+    pub(super) fn check_size(&self, limits: &Limits) -> Result<usize, ToolError> {
+        check_bytes(json::encode(self).len(), limits)
     }
 
     /// Whether no step, question or answer differs where both journals have it.
@@ -87,6 +82,17 @@ impl Journal {
                     && a.answer.as_ref().zip(b.answer.as_ref()).is_none_or(|(a, b)| a == b)
             })
     }
+}
+
+/// Gives a journal's size back, unless it is past the limit.
+pub(super) fn check_bytes(size: usize, limits: &Limits) -> Result<usize, ToolError> {
+    let limit = limits.journal_bytes;
+    if size <= limit {
+        return Ok(size);
+    }
+    Err(ToolError::misuse(format_args!(
+        "The call's answers and step values take {size} bytes, past the journal's limit of {limit}"
+    )))
 }
 
 fn nests_past(value: &Value, limit: usize) -> bool {

@@ -7,7 +7,8 @@
 //! - `attempt`: one run of a handler against a journal.
 //! - `seal`: a journal as encrypted text, for the client to carry between rounds.
 //! - `record`: what the store holds for a call that has an effect or is a task.
-//! - `task`: the part of a record that describes a task.
+//! - `task`: what a record holds about its task.
+//! - `unsaved`: what a journal has that its record lacks.
 
 mod attempt;
 mod journal;
@@ -16,10 +17,11 @@ mod seal;
 mod task;
 #[cfg(test)]
 mod tests;
+mod unsaved;
 
 pub(crate) use attempt::{Attempt, Ending};
 pub(crate) use journal::{Journal, malformed};
-pub(crate) use record::{CallRecord, ClaimOutcome, Effect, ReleaseReason};
+pub(crate) use record::{CallRecord, ClaimOutcome, Effect, Part, Parts, ReleaseReason};
 pub use seal::SealingKey;
 pub(crate) use seal::{SealedState, Unopened};
 pub(crate) use task::{DetailedTask, Status, TaskRequest, TaskState, TaskTool};

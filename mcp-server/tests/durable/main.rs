@@ -3,6 +3,7 @@
 mod effects;
 mod faults;
 mod formats;
+mod large;
 mod leases;
 mod replicas;
 mod stores;

@@ -1,6 +1,7 @@
 //! A store that fails on demand, a log of effects, and a client that sends each round by hand.
 
 use std::{
+    collections::HashSet,
     sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
@@ -74,6 +75,7 @@ pub(crate) struct LinkState {
     pub(crate) losses: Vec<Option<Loss>>,
     pub(crate) operations: Vec<&'static str>,
     pub(crate) written: Vec<u8>,
+    pub(crate) written_keys: HashSet<Key>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,6 +117,7 @@ impl Store for Link {
         life: Duration,
     ) -> Result<Option<u64>, StoreError> {
         self.state.lock().unwrap().written.extend(&value);
+        self.state.lock().unwrap().written_keys.insert(key.clone());
         self.pass("write", self.store.compare_and_set(key, expected, value, life)).await
     }
 

@@ -4,6 +4,7 @@ mod ask;
 mod handoff;
 mod once;
 mod persist;
+mod save;
 mod step;
 
 use std::{
@@ -18,6 +19,7 @@ use mcp_protocol::{
     ProgressToken, RequestId, RequestMeta, method,
 };
 use parking_lot::Mutex;
+use save::Saving;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -60,6 +62,8 @@ struct Inner {
     invocation: Option<Arc<Invocation>>,
     /// Set once the call has a record.
     lease: OnceLock<Lease>,
+    /// Made when the first step is saved.
+    saving: OnceLock<Box<Saving>>,
     /// The server's runtime. A handler may move to that of a `Local` engine, where leases and the
     /// store's operations must not run.
     runtime: Option<Handle>,
@@ -79,7 +83,8 @@ impl Ctx {
         let (round, attempt) = (attempt.round(), attempt.into());
         let lease = lease.map(OnceLock::from).unwrap_or_default();
         let runtime = Handle::try_current().ok();
-        Self(Arc::new(Inner { call, round, can_ask, attempt, invocation, lease, runtime }))
+        let saving = OnceLock::new();
+        Self(Arc::new(Inner { call, round, can_ask, attempt, invocation, lease, saving, runtime }))
     }
 
     /// For what cannot ask: lists, completions and filters.

@@ -12,7 +12,6 @@ use serde_json::json;
 
 use super::{
     Ctx,
-    persist::Begins,
     step::{Begun, RunningStep, decode, encode},
 };
 use crate::{
@@ -53,8 +52,7 @@ impl Ctx {
         };
         let _effect = self.0.call.effects.begin();
         let claim = Claim::new(self, self.lease_for_effect().await?, key);
-        let earlier =
-            self.write_record(Begins::Effect, |change| change.record.claim(key, &claim.id)).await?;
+        let earlier = self.save_before_effect(key, Some(&claim.id)).await?;
         claim.run(key, earlier, running, step).await
     }
 
@@ -81,7 +79,7 @@ impl Ctx {
         };
         let _effect = self.0.call.effects.begin();
         self.lease_for_effect().await?;
-        self.write_record(Begins::Effect, |_| ()).await?;
+        self.save_before_effect(&key, None).await?;
         self.server().storage().records.warn_if_not_durable();
 
         let invocation = self.0.invocation.as_deref();

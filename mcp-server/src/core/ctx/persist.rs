@@ -1,22 +1,15 @@
-//! How an attempt moves its journal into the store, and becomes a task.
+//! How an attempt gets its record and gives it up, and becomes a task.
 
-use super::Ctx;
+use super::{Ctx, save::Begins};
 use crate::{
     base::{
         ToolError,
         runtime::{self, Handle},
     },
-    durable::{Lease, RecordChange, another_store},
-    replay::{Ending, Journal, ReleaseReason, Status, TaskState},
+    durable::{Lease, another_store},
+    replay::{Ending, Journal, ReleaseReason, TaskState},
     store::StoreError,
 };
-
-/// Whether a write to the record is the start of an effect. No question may change after one.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Begins {
-    Effect,
-    NoEffect,
-}
 
 impl Ctx {
     /// Makes the call a task from here on: the client gets a handle to poll, and the handler goes
@@ -35,11 +28,10 @@ impl Ctx {
             return Ok(());
         }
         call.effects.settled().await;
-        let (running, lease) =
-            (call.reserve_task()?, self.lease().await?);
-        let state = self.write_record(Begins::NoEffect, |change| {
+        let (running, lease) = (call.reserve_task()?, self.lease().await?);
+        let state = self.write_record(|change| {
             let new = || TaskState::new(call.task_request(invocation), change.now);
-            change.record.task.get_or_insert_with(new).clone()
+            (change.record.task.get_or_insert_with(new).clone(), Begins::NoEffect)
         });
         let state = state.await?;
         call.become_task(running, lease);
@@ -81,52 +73,6 @@ impl Ctx {
         let new =
             || self.0.call.lease(self.0.call.record_key(&id), self.runtime()).assume_missing();
         Ok(self.0.lease.get_or_init(new))
-    }
-
-    /// Takes or renews the lease, and writes the journal and `edit` to the call's record, all in
-    /// one write. If another attempt has made the record or taken its lease, nothing is written:
-    /// this attempt must then start over from that record, or stop if it is a task's.
-    pub(super) async fn write_record<R>(
-        &self,
-        begins: Begins,
-        mut edit: impl FnMut(&mut RecordChange<'_>) -> R,
-    ) -> Result<R, ToolError> {
-        let lease = self.0.lease.get().expect("`Ctx::lease` has been called");
-        let has_effect = begins == Begins::Effect;
-        let written = lease.change(|change| {
-            let has_task_stopped =
-                change.record.task.as_ref().is_some_and(|task| task.status != Status::Working);
-            let may_write = change.is_mine() || !change.exists && change.is_free();
-            if has_task_stopped || !may_write {
-                return Ok(None);
-            }
-            change.record.journal =
-                self.0.attempt.lock().journal_to_record(has_effect, self.server().limits())?;
-            change.take_lease();
-            Ok::<_, ToolError>(Some(edit(change)))
-        });
-        match written.await.map_err(StoreError::into_refusal)?? {
-            Some(value) => {
-                if has_effect {
-                    self.0.attempt.lock().note_effect();
-                }
-                Ok(value)
-            }
-            None if self.0.call.is_task() => {
-                self.cancellation().cancel();
-                Err(ToolError::cancelled())
-            }
-            None => Err(self.0.attempt.lock().start_over()),
-        }
-    }
-
-    /// Stores a task's journal. A store that is down or full is no error, since the next write
-    /// includes the whole journal.
-    pub(super) async fn save_task(&self) -> Result<(), ToolError> {
-        match self.write_record(Begins::NoEffect, |_| ()).await {
-            Err(error) if error.refusal().is_some() => Ok(()),
-            outcome => outcome,
-        }
     }
 
     /// Fails if a task must not begin another step: it is cancelled, or it is resumable and its

@@ -9,10 +9,15 @@
 //!    lapses after `Limits::lease_time`, and another attempt may take it.
 //! 5. Releasing or dropping the handle frees the lease, in a task that outlives the handle.
 //!
+//! A write costs about as much as what it adds: steps that wait together share one
+//! (`shared_write`), and a large record's contents move out of it while it is leased (`parts`).
+//!
 //! Compare-and-set alone keeps an effect from running twice. Time only decides when a holder that
 //! has stopped renewing may be replaced.
 
+mod parts;
 mod renewal;
+mod shared_write;
 mod writer;
 
 use std::sync::{
@@ -21,6 +26,7 @@ use std::sync::{
 };
 
 use mcp_protocol::{ErrorCode, ErrorObject};
+pub(crate) use shared_write::SharedWrite;
 use tokio_util::sync::CancellationToken;
 pub(crate) use writer::RecordChange;
 
@@ -43,6 +49,7 @@ pub(crate) struct Lease {
     writer: Arc<Writer>,
     /// A change has put this holder in the record, so there is a lease to renew and to release.
     was_taken: AtomicBool,
+    outcome_write: SharedWrite<()>,
 }
 
 impl Lease {
@@ -57,6 +64,7 @@ impl Lease {
         Self {
             writer: Arc::new(Writer::new(storage.clone(), key, drain, runtime)),
             was_taken: AtomicBool::new(false),
+            outcome_write: SharedWrite::default(),
         }
     }
 
@@ -116,19 +124,23 @@ impl Lease {
         }
     }
 
-    /// Notes how a claim ended, without waiting. Every later write includes it, the release too.
+    /// Notes how a claim ended, without waiting. The next write includes it, even the release.
     pub(crate) fn queue_outcome(&self, outcome: ClaimOutcome) {
-        self.writer.outcomes.lock().push(outcome);
+        self.writer.outcomes.lock().insert(outcome.claim.clone(), outcome);
     }
 
     /// Writes the queued outcomes. If the store stays down for one lease time, they are left to a
     /// later write.
     pub(crate) async fn write_outcomes(&self) {
-        // Every change applies the queued outcomes, so this one need do nothing more.
-        let (lease_times, no_edit) = (1, |_: &mut RecordChange<'_>| ());
-        if let Err(error) = self.writer.change_with_retries(lease_times, no_edit).await {
-            tracing::warn!(%error, "the outcome of an effect is not recorded yet");
-        }
+        let writer = self.writer.clone();
+        let write = async move {
+            // Every change applies the queued outcomes, so this one need do nothing more.
+            let (lease_times, no_edit) = (1, |_: &mut RecordChange<'_>| ());
+            if let Err(error) = writer.change_with_retries(lease_times, no_edit).await {
+                tracing::warn!(%error, "the outcome of an effect is not recorded yet");
+            }
+        };
+        self.outcome_write.run(&self.writer.runtime, write).await;
     }
 
     /// Frees the lease, and waits a moment for that to be written. Only the first release counts.

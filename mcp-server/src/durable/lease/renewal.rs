@@ -16,6 +16,7 @@ const TICK: Duration = Duration::from_millis(500);
 pub(super) async fn keep_renewing(writer: Arc<Writer>) {
     let period = writer.storage.limits.lease_time / 3;
     let mut watch = writer.storage.records.watch(&writer.key);
+    let key = writer.key.for_upkeep();
     let mut renewed = Instant::now();
     // The latest progress, which is kept until a write succeeds.
     let mut message = None;
@@ -31,7 +32,7 @@ pub(super) async fn keep_renewing(writer: Arc<Writer>) {
         } else if !is_due {
             continue;
         }
-        let is_working_here = writer.change(|change| {
+        let is_working_here = writer.change(&key, |change| {
             if !change.is_mine() {
                 return false;
             }

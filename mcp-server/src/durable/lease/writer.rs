@@ -1,6 +1,7 @@
 //! Reads, edits and writes one record, with compare-and-set.
 
 use std::{
+    collections::BTreeMap,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -11,6 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::parts::PartStore;
 use crate::{
     base::{
         Drain,
@@ -38,11 +40,12 @@ pub(super) struct Writer {
     pub(super) runtime: Handle,
     /// The record's task and its cancellation, if it runs here.
     pub(super) task: OnceLock<(Arc<RunningTask>, CancellationToken)>,
-    /// These are applied to the record in every change, so a failed write loses none of them.
-    pub(super) outcomes: Mutex<Vec<ClaimOutcome>>,
+    /// By their claim's id. Every change applies them, until a write with them is confirmed.
+    pub(super) outcomes: Mutex<BTreeMap<String, ClaimOutcome>>,
     pub(super) released: CancellationToken,
     waits_out_outages: AtomicBool,
     cache: Mutex<RecordCache>,
+    parts: PartStore,
     /// Keeps this writer's own changes from conflicting. That saves retries, and safety does not
     /// depend on it.
     one_at_a_time: tokio::sync::Mutex<()>,
@@ -117,6 +120,7 @@ impl Writer {
         runtime: Handle,
     ) -> Self {
         Self {
+            parts: PartStore::new(&storage, &key, &runtime),
             storage,
             key,
             holder: token::random_id(),
@@ -161,7 +165,7 @@ impl Writer {
         let patience = self.storage.limits.lease_time.saturating_mul(lease_times);
         loop {
             let is_stopping = self.drain.as_ref().is_some_and(Drain::is_over);
-            match runtime::within(&self.runtime, self.change(&mut change)).await {
+            match runtime::within(&self.runtime, self.change(&self.key, &mut change)).await {
                 Err(error) if !error.is_full() && !is_stopping && began.elapsed() < patience => {
                     runtime::sleep(RETRY).await;
                 }
@@ -171,27 +175,21 @@ impl Writer {
     }
 
     /// Makes one change, and repeats it until no other writer comes between. It fails at the
-    /// store's first error.
+    /// store's first error. `key` is the record's, and may be marked as upkeep.
     pub(super) async fn change<R>(
         &self,
+        key: &Key,
         mut change: impl FnMut(&mut RecordChange<'_>) -> R,
     ) -> Result<R, StoreError> {
-        let (records, life) = (&self.storage.records, self.storage.limits.record_life);
         // The wait is limited because the lock may be held by a future that its handler has stopped
         // polling.
         let _lock = runtime::timeout(RETRY, self.one_at_a_time.lock()).await;
         loop {
             // The cache stays empty if this write fails or is dropped, so the next change reads.
             let (cached, taken_at) = self.cache.lock().take();
-            let (before, version) = match cached {
-                Some(cached) => cached,
-                None => {
-                    let (record, version) = records.get(&self.key).await?.unzip();
-                    (record.unwrap_or_default(), version)
-                }
-            };
-            let (mut record, now) = (before.clone(), records.now().await?);
-            self.outcomes.lock().iter().for_each(|outcome| record.end_claim(outcome));
+            let Some(((before, version), now)) = self.read(key, cached).await? else { continue };
+            let mut record = before.clone();
+            let outcomes = self.apply_outcomes(&mut record);
             let exists = version.is_some();
             let value =
                 change(&mut RecordChange { record: &mut record, exists, now, writer: self });
@@ -203,18 +201,75 @@ impl Writer {
                 self.cache.lock().put_back(taken_at, (record, version));
                 return Ok(value);
             }
-            self.unconfirmed_writes.fetch_add(1, SeqCst);
-            let written = records.put(&self.key, version, &record, life).await?;
-            self.unconfirmed_writes.fetch_sub(1, SeqCst);
+            // Others wait only for a free lease, or for a change to the task.
+            let wakes_others = record.lease.is_none() || record.task != before.task;
+            let written = self.write(key, version, &mut record, now).await?;
             if written.is_some() {
-                // Others wait only for a free lease, or for a change to the task.
-                let wakes_others = record.lease.is_none() || record.task != before.task;
+                outcomes.iter().for_each(|claim| _ = self.outcomes.lock().remove(claim));
+                self.parts.note_written(&before, &record);
                 self.cache.lock().put_back(taken_at, (record, written));
                 if wakes_others {
-                    records.hint(&self.key).await;
+                    self.storage.records.hint(key).await;
                 }
                 return Ok(value);
             }
         }
+    }
+
+    /// The record and the store's time. The record has its parts if this writer holds its lease or
+    /// may take it. `None` if another writer has removed those meanwhile.
+    async fn read(
+        &self,
+        key: &Key,
+        cached: Option<Versioned>,
+    ) -> Result<Option<(Versioned, u64)>, StoreError> {
+        let records = &self.storage.records;
+        let from_store = async || {
+            let (record, version) = records.get::<CallRecord>(key).await?.unzip();
+            Ok::<_, StoreError>((record.unwrap_or_default(), version))
+        };
+        let (mut record, version) = match cached {
+            Some(cached) => cached,
+            None => from_store().await?,
+        };
+        let now = records.now().await?;
+        let may_take = !record.is_leased(now) && !record.has_ended_task();
+        if let Some(last) = record.unread_part()
+            && (may_take || record.is_held_by(&self.holder))
+        {
+            match Box::pin(self.parts.read(last)).await? {
+                Some(parts) => record.parts = parts,
+                None if from_store().await?.1 != version => return Ok(None),
+                None => return Err(StoreError::new("it has lost a part of a record")),
+            }
+        }
+        Ok(Some(((record, version), now)))
+    }
+
+    /// Gives the ids of the claims whose outcomes it applied.
+    fn apply_outcomes(&self, record: &mut CallRecord) -> Vec<String> {
+        let outcomes = self.outcomes.lock();
+        outcomes.values().for_each(|outcome| record.end_claim(outcome));
+        outcomes.keys().cloned().collect()
+    }
+
+    /// Writes the record if the store still has `version` of it, and gives the new version.
+    async fn write(
+        &self,
+        key: &Key,
+        version: Option<u64>,
+        record: &mut CallRecord,
+        now: u64,
+    ) -> Result<Option<u64>, StoreError> {
+        let is_held = record.is_held_by(&self.holder);
+        let new_part = if is_held { Box::pin(self.parts.shrink(record, now)).await? } else { None };
+        self.unconfirmed_writes.fetch_add(1, SeqCst);
+        let life = self.storage.limits.record_life;
+        let written = self.storage.records.put(key, version, record, life).await;
+        // After any other error the record may have been stored, and then needs its new part.
+        if written.as_ref().map_or_else(StoreError::is_full, Option::is_none) {
+            self.parts.remove(new_part.as_slice());
+        }
+        written.inspect(|_| _ = self.unconfirmed_writes.fetch_sub(1, SeqCst))
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::replay::CallRecord;
 
 fn ending_error(mut attempt: Attempt, limits: &Limits) -> String {
     attempt.end(limits).0.err().expect("the attempt fails").to_string()
@@ -58,7 +59,8 @@ fn a_question_may_change_twice_and_never_after_an_effect() {
         journal = asking(attempt).0;
     }
     let mut after_effect = answered(asked(), "yes");
-    after_effect.note_effect();
+    let point = after_effect.copy_to(&mut CallRecord::default(), &Limits::default()).unwrap();
+    after_effect.note_saved(point, true);
     for mut attempt in [answered(journal, "yes"), after_effect] {
         assert!(!attempt.ask("q", question("Another?")).unwrap_err().is_input_required());
         assert!(attempt.check_before_recording().is_err());
@@ -116,10 +118,12 @@ fn every_resend_of_a_round_has_the_same_idempotency_keys() {
 #[test]
 fn the_records_answer_wins_over_another_in_a_resend() {
     let state = asked();
-    let recorded = answered(state.clone(), "yes").journal_to_record(true, &Limits::default());
+    let mut record = CallRecord::default();
+    answered(state.clone(), "yes").copy_to(&mut record, &Limits::default()).unwrap();
+    record.note_effect();
     let mut resent = answered(state, "no");
     resent.finish_step("rests on no", "1".into());
-    resent.adopt(recorded.unwrap());
+    resent.adopt(record.journal);
     assert!(resent.has_effect());
     assert_eq!(resent.ask("q", question("Sure?")).unwrap(), answer("yes"));
     assert_eq!(resent.begin_step("rests on no").unwrap(), None);

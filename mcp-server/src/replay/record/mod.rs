@@ -3,10 +3,15 @@
 //! Making any change here twice has the same result as making it once. That is needed because a
 //! write is tried again when the store's answer to it is lost.
 
+mod part;
+mod term;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use mcp_protocol::{ErrorCode, ErrorObject, InputRequests};
+pub(crate) use part::{Part, Parts};
 use serde::{Deserialize, Serialize};
+use term::LeaseTerm;
 
 use super::{
     journal::Journal,
@@ -33,16 +38,9 @@ pub(crate) struct CallRecord {
     /// The digest of the arguments that the key of a `once_for` was used with.
     pub(crate) arguments: Option<String>,
     pub(crate) task: Option<TaskState>,
-}
-
-/// Who holds a record's lease, and until when.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct LeaseTerm {
-    holder: String,
-    /// Milliseconds on the store's clock.
-    until: u64,
-    /// It has lapsed, and was extended once by [`LAST_CHANCE_MILLIS`].
-    is_doubted: bool,
+    /// What has been moved out of the fields above, once it has been read from the store.
+    #[serde(skip)]
+    pub(crate) parts: Parts,
 }
 
 /// The state of one `once` step.
@@ -54,6 +52,13 @@ pub(crate) enum Effect {
     Done(String),
     /// It happened, and its value could not be kept.
     Unrecorded,
+}
+
+impl Effect {
+    /// The JSON text of its value, if it has one.
+    fn value(&self) -> Option<&String> {
+        if let Self::Done(json) = self { Some(json) } else { None }
+    }
 }
 
 /// How a claimed effect ended.
@@ -91,24 +96,41 @@ impl CallRecord {
         self.lease.as_ref().is_some_and(|lease| lease.until > now)
     }
 
-    /// Gives the lease to `holder`, or renews it.
-    pub(crate) fn lease_to(&mut self, holder: &str, now: u64, length: Duration) {
-        let until = now.saturating_add(length.as_millis().try_into().unwrap_or(u64::MAX));
-        self.lease = Some(LeaseTerm { holder: holder.to_owned(), until, is_doubted: false });
+    pub(crate) fn has_ended_task(&self) -> bool {
+        self.task.as_ref().is_some_and(|task| task.wire_status().is_terminal())
     }
 
-    /// The journal, with the value of each finished effect among its steps.
+    /// Gives the lease to `holder`, or renews it. A new holder gets the record whole.
+    pub(crate) fn lease_to(&mut self, holder: &str, now: u64, length: Duration) {
+        let until = now.saturating_add(length.as_millis().try_into().unwrap_or(u64::MAX));
+        if !self.is_held_by(holder) {
+            self.gather();
+        }
+        let last_part = self.lease.take().and_then(|lease| lease.last_part);
+        self.lease =
+            Some(LeaseTerm { holder: holder.to_owned(), until, is_doubted: false, last_part });
+    }
+
+    /// The journal, with the value of each finished effect among its steps. The record must be whole.
     pub(crate) fn journal_with_effects(&self) -> Journal {
         let mut journal = self.journal.clone();
-        journal.steps.extend(self.effects.iter().filter_map(|(key, effect)| match effect {
-            Effect::Done(json) => Some((key.clone(), json.clone())),
-            _ => None,
-        }));
+        let effects = self.effects.iter();
         journal
+            .steps
+            .extend(effects.filter_map(|(key, it)| Some((key.clone(), it.value()?.clone()))));
+        journal
+    }
+
+    /// Notes that the call has begun an effect, here or in the record of a `once_for`.
+    pub(crate) fn note_effect(&mut self) {
+        self.journal.has_effect = true;
     }
 
     /// Claims the effect `key` and gives `None`, or gives what an earlier claim left there.
     pub(crate) fn claim(&mut self, key: &str, claim: &str) -> Option<Effect> {
+        if let Some(effect) = self.moved_effect(key) {
+            return Some(effect.clone());
+        }
         let mine = Effect::Claimed(claim.to_owned());
         let effect = self.effects.entry(key.to_owned()).or_insert_with(|| mine.clone());
         (*effect != mine).then(|| effect.clone())
@@ -128,6 +150,10 @@ impl CallRecord {
     pub(crate) fn release(&mut self, holder: &str, reason: ReleaseReason, now: u64) {
         if !self.is_held_by(holder) {
             return;
+        }
+        match (&reason, &self.task) {
+            (ReleaseReason::TaskEnded(_), Some(_)) => _ = self.forget_parts(),
+            _ => self.gather(),
         }
         self.lease = None;
         match (reason, self.task.as_mut().filter(|task| task.status == Status::Working)) {
@@ -174,8 +200,9 @@ impl CallRecord {
             return None;
         }
         let reservation = reserve()?;
+        self.gather();
         // An attempt that ends in good order frees its lease.
-        let has_crashed = self.lease.take().is_some();
+        let (has_crashed, task) = (self.lease.take().is_some(), self.task.as_mut()?);
         let Err(reason) = task.restart(has_crashed, tool) else { return Some(reservation) };
         let claimed = self.effects.iter().filter(|(_, it)| matches!(it, Effect::Claimed(_)));
         let message = match claimed.map(|(key, _)| format!("`{key}`")).collect::<Vec<_>>() {

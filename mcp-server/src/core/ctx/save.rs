@@ -1,0 +1,123 @@
+//! Writes an attempt's journal and claims to its record.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::Ctx;
+use crate::{
+    base::ToolError,
+    durable::{RecordChange, SharedWrite},
+    replay::{Effect, Status},
+    store::StoreError,
+};
+
+/// Whether a write to the record is the start of an effect. No question may change after one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Begins {
+    Effect,
+    NoEffect,
+}
+
+/// The steps of one attempt that wait for a write.
+#[derive(Default)]
+pub(super) struct Saving {
+    /// The effects that are about to begin, by their step's key. Each has its claim's id, unless it
+    /// is a `once_for`, whose claim goes to another record.
+    effects: Mutex<BTreeMap<String, Option<String>>>,
+    write: SharedWrite<Result<Arc<EarlierEffects>, ToolError>>,
+}
+
+/// What the record held already under the keys that a write tried to claim.
+type EarlierEffects = BTreeMap<String, Effect>;
+
+/// Takes an effect out of [`Saving`] when its step stops waiting, so that no later write claims it.
+struct Waiting<'a>(&'a Saving, &'a str);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.effects.lock().remove(self.1);
+    }
+}
+
+impl Ctx {
+    /// Stores the journal, and that the effect `key` begins. If the record has an earlier claim or
+    /// a value under that key, this gives it, and `claim` is not made.
+    pub(super) async fn save_before_effect(
+        &self,
+        key: &str,
+        claim: Option<&str>,
+    ) -> Result<Option<Effect>, ToolError> {
+        let waiting = Waiting(self.saving(), key);
+        waiting.0.effects.lock().insert(key.to_owned(), claim.map(str::to_owned));
+        Ok(self.save().await?.get(key).cloned())
+    }
+
+    /// Stores a task's journal. A store that is down or full is no error, since the next write
+    /// includes all that this one lacked.
+    pub(super) async fn save_task(&self) -> Result<(), ToolError> {
+        match self.save().await {
+            Err(error) if error.refusal().is_none() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn saving(&self) -> &Saving {
+        self.0.saving.get_or_init(Box::default)
+    }
+
+    /// Waits for a write of the journal and of all the effects that wait.
+    async fn save(&self) -> Result<Arc<EarlierEffects>, ToolError> {
+        let ctx = self.clone();
+        let write = async move {
+            let claim_all = |change: &mut RecordChange<'_>| {
+                let effects = ctx.saving().effects.lock();
+                let earlier = effects.iter().filter_map(|(key, claim)| {
+                    Some((key.clone(), change.record.claim(key, claim.as_ref()?)?))
+                });
+                let begins = if effects.is_empty() { Begins::NoEffect } else { Begins::Effect };
+                (Arc::new(earlier.collect()), begins)
+            };
+            ctx.write_record(claim_all).await
+        };
+        self.saving().write.run(&self.runtime(), write).await
+    }
+
+    /// Takes or renews the lease, and writes the journal and `edit` to the call's record, all in
+    /// one write. If another attempt has made the record or taken its lease, nothing is written:
+    /// this attempt must then start over from that record, or stop if it is a task's.
+    pub(super) async fn write_record<R>(
+        &self,
+        mut edit: impl FnMut(&mut RecordChange<'_>) -> (R, Begins),
+    ) -> Result<R, ToolError> {
+        let lease = self.0.lease.get().expect("`Ctx::lease` has been called");
+        let written = lease.change(|change| {
+            let attempt = self.0.attempt.lock();
+            let has_task_stopped =
+                change.record.task.as_ref().is_some_and(|task| task.status != Status::Working);
+            let may_write = change.is_mine() || !change.exists && change.is_free();
+            if has_task_stopped || !may_write || attempt.is_over() {
+                return Ok(None);
+            }
+            let point = attempt.copy_to(change.record, self.server().limits())?;
+            drop(attempt);
+            change.take_lease();
+            let (value, begins) = edit(change);
+            if begins == Begins::Effect {
+                change.record.note_effect();
+            }
+            Ok::<_, ToolError>(Some((value, point, begins)))
+        });
+        match written.await.map_err(StoreError::into_refusal)?? {
+            Some((value, point, begins)) => {
+                self.0.attempt.lock().note_saved(point, begins == Begins::Effect);
+                Ok(value)
+            }
+            None if self.0.call.is_task() => {
+                self.cancellation().cancel();
+                Err(ToolError::cancelled())
+            }
+            None => Err(self.0.attempt.lock().start_over()),
+        }
+    }
+}
