@@ -17,6 +17,7 @@ mod connection;
 mod dispatch;
 mod era;
 mod exchange;
+mod followed_tasks;
 mod inbound;
 mod link;
 mod message;

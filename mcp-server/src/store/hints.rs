@@ -1,6 +1,6 @@
 //! Wakes those who wait for a record to change.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -12,19 +12,29 @@ pub(crate) const POLL: Duration = Duration::from_secs(1);
 
 /// The waiters of one replica. A [`Store`](super::Store) owns one, and delivers its hints to it.
 #[derive(Debug, Default)]
-pub struct Hints(Mutex<HashMap<String, watch::Sender<()>>>);
+pub struct Hints(Mutex<HashMap<String, Waiters>>);
+
+/// Those who wait for one record.
+#[derive(Debug, Default)]
+struct Waiters {
+    hint: watch::Sender<()>,
+    /// Held by the one whose turn it is to poll.
+    poller: Arc<tokio::sync::Mutex<()>>,
+}
 
 impl Hints {
     /// Wakes whoever waits for the record with this key.
     pub fn deliver(&self, key: &str) {
         if let Some(waiters) = self.0.lock().get(key) {
-            waiters.send_replace(());
+            waiters.hint.send_replace(());
         }
     }
 
     pub(crate) fn watch(&self, key: &str) -> Watch<'_> {
-        let receiver = self.0.lock().entry(key.to_owned()).or_default().subscribe();
-        Watch { hints: self, key: key.to_owned(), receiver: Some(receiver) }
+        let mut all = self.0.lock();
+        let waiters = all.entry(key.to_owned()).or_default();
+        let (receiver, poller) = (Some(waiters.hint.subscribe()), waiters.poller.clone());
+        Watch { hints: self, key: key.to_owned(), receiver, poller }
     }
 }
 
@@ -33,6 +43,16 @@ pub(crate) struct Watch<'a> {
     hints: &'a Hints,
     key: String,
     receiver: Option<watch::Receiver<()>>,
+    poller: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// Why a waiter should read its record again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Woken {
+    ByHint,
+    /// It polls for all the record's waiters. If it finds a change, it must
+    /// [wake the others](Watch::wake_others).
+    ToPoll,
 }
 
 impl Watch<'_> {
@@ -48,13 +68,33 @@ impl Watch<'_> {
     pub(crate) async fn wait_to_read_again(&mut self) {
         _ = runtime::timeout(POLL, self.hinted()).await;
     }
+
+    /// Like [`wait_to_read_again`](Self::wait_to_read_again), but the record's waiters take turns to
+    /// poll. So it is read once in each `period`, however many they are.
+    pub(crate) async fn wait_with_others(&mut self, period: Duration) -> Woken {
+        let poller = self.poller.clone();
+        let turn = async {
+            let _turn = poller.lock().await;
+            runtime::sleep(period).await;
+        };
+        tokio::select! {
+            biased;
+            () = self.hinted() => Woken::ByHint,
+            () = turn => Woken::ToPoll,
+        }
+    }
+
+    /// Gives this replica's waiters a hint. That includes this one, which may then read once more.
+    pub(crate) fn wake_others(&self) {
+        self.hints.deliver(&self.key);
+    }
 }
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
         let mut waiters = self.hints.0.lock();
         self.receiver = None;
-        if waiters.get(&self.key).is_some_and(watch::Sender::is_closed) {
+        if waiters.get(&self.key).is_some_and(|waiters| waiters.hint.is_closed()) {
             waiters.remove(&self.key);
         }
     }

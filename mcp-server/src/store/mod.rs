@@ -30,7 +30,7 @@ use crate::base::ToolError;
 
 pub use any::AnyStore;
 pub use hints::Hints;
-pub(crate) use hints::{POLL, Watch};
+pub(crate) use hints::{POLL, Watch, Woken};
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;

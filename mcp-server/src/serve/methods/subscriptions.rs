@@ -2,7 +2,6 @@
 
 use std::{future::pending, sync::Arc};
 
-use futures_util::future::join_all;
 use mcp_protocol::{
     CancelledNotificationParams, ErrorCode, JsonObject, RequestId, SubscriptionFilter,
     SubscriptionsAcknowledgedNotificationParams, SubscriptionsListenRequestParams,
@@ -10,12 +9,12 @@ use mcp_protocol::{
 };
 use serde_json::json;
 
-use super::tasks;
 use crate::{
     base::ToolError,
     core::Call,
     durable::{Lists, Subscriptions, Topic},
     serve::{
+        followed_tasks,
         request::{Request, required},
         stream::{Exchange, ReplyStream},
         subscriber::Subscriber,
@@ -71,7 +70,7 @@ async fn tell_changes(call: Arc<Call>, asked: SubscriptionFilter) -> Option<Outg
     let is_watching = filter.resource_subscriptions.is_some();
     let _following = if is_watching { Box::pin(call.server.follow_replicas()).await } else { None };
     if let Some(ids) = asked.task_ids.filter(|_| offers.tasks) {
-        match Box::pin(tasks::watchable(&call, ids)).await {
+        match Box::pin(followed_tasks::watchable(&call, ids)).await {
             Ok(ids) => filter.task_ids = Some(ids),
             Err(error) => return Some(call.encoder().failure(error)),
         }
@@ -82,7 +81,7 @@ async fn tell_changes(call: Arc<Call>, asked: SubscriptionFilter) -> Option<Outg
     let params = SubscriptionsAcknowledgedNotificationParams::new(filter).meta(meta.clone());
     call.outbox.send(Outgoing::notification(method::SUBSCRIPTIONS_ACKNOWLEDGED, params)).await;
     let of_tasks = async {
-        join_all(task_ids.iter().map(|id| tasks::follow(&call, id, &meta))).await;
+        Box::pin(followed_tasks::follow(&call, &task_ids, &meta)).await;
         pending().await
     };
     let of_changes = async {

@@ -1,14 +1,13 @@
-//! `tasks/get`, `tasks/update`, `tasks/cancel`, and status notifications.
+//! `tasks/get`, `tasks/update` and `tasks/cancel`.
 
 use std::sync::Arc;
 
 use mcp_protocol::{JsonObject, method};
-use serde::Serialize;
 
 use crate::{
     base::{ToolError, excerpt, runtime::Handle},
     core::Call,
-    replay::{DetailedTask, Status},
+    replay::Status,
     serve::{
         request::{Request, input_responses, required},
         revive::{edit_and_take_up, read_and_take_up},
@@ -25,7 +24,8 @@ pub(crate) fn serve(request: &Request<'_>) -> Result<Exchange, ToolError> {
     call.require_tasks()?;
     let id = required("taskId", request.raw.params.task_id)?.into_owned();
     let responses = input_responses(request.raw.params.input_responses.map(str::as_bytes))?;
-    Ok(Exchange::Stream(ReplyStream::new(call, None, Role::Call, |call| async move {
+    let role = if method == method::TASKS_GET { Role::Call } else { Role::Ending };
+    Ok(Exchange::Stream(ReplyStream::new(call, None, role, |call| async move {
         let reply = match &*method {
             method::TASKS_GET => get(&call, &id).await,
             method::TASKS_UPDATE => update(&call, &id, &responses).await,
@@ -61,49 +61,4 @@ async fn cancel(call: &Arc<Call>, id: &str) -> Result<Outgoing, ToolError> {
     });
     cancelled.await.map_err(StoreError::into_refusal)?.ok_or_else(|| unknown_task(id))?;
     Ok(call.encoder().empty().finish())
-}
-
-/// Those of the ids that name one of the caller's tasks.
-pub(super) async fn watchable(
-    call: &Arc<Call>,
-    mut ids: Vec<String>,
-) -> Result<Vec<String>, ToolError> {
-    ids.sort_unstable();
-    ids.dedup();
-    let mut known = Vec::new();
-    for id in ids {
-        known.extend(read_and_take_up(call, &id).await?.map(|_| id));
-    }
-    Ok(known)
-}
-
-/// Tells a subscriber of a task's state, now and whenever it changes, until it ends.
-pub(super) async fn follow(call: &Arc<Call>, id: &str, meta: &JsonObject) {
-    #[derive(Serialize)]
-    struct Params<'a> {
-        #[serde(flatten)]
-        task: DetailedTask<'a>,
-        _meta: &'a JsonObject,
-    }
-    let key = call.record_key(id);
-    let (mut watch, mut told) = (call.server.storage().records.watch(&key), None);
-    loop {
-        match read_and_take_up(call, id).await {
-            Ok(None) => return,
-            Ok(Some(task)) => {
-                let params = Params { task: task.detailed(id, call.server.limits()), _meta: meta };
-                let message = Outgoing::notification(method::TASK_STATUS, params);
-                if told.replace(message.as_bytes().to_vec()).as_deref() != Some(message.as_bytes())
-                {
-                    call.outbox.send(message).await;
-                }
-                if task.wire_status().is_terminal() {
-                    return;
-                }
-            }
-            // The store may be back in a moment.
-            Err(_) => {}
-        }
-        watch.wait_to_read_again().await;
-    }
 }
