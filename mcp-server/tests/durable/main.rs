@@ -6,6 +6,7 @@ mod formats;
 mod large;
 mod leases;
 mod replicas;
+mod sharing;
 mod stores;
 mod support;
 mod task_faults;

@@ -1,0 +1,275 @@
+//! One caller takes all that it can, and another is still served.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
+
+use futures_util::future::join_all;
+use mcp_server::{
+    Budget, Ctx, Exchange, Local, Principal, ReplyStream, TaskOptions, Tool, blocking,
+    store::{AnyStore, Key, MemoryStore, SqliteStore, Store},
+};
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::time::{sleep, timeout};
+
+use crate::support::*;
+
+const MIB: usize = 1024 * 1024;
+
+fn bob(replica: &Replica) -> Replica {
+    replica.called_by(Principal::new("bob"))
+}
+
+fn sleeper(name: &str) -> Tool {
+    Tool::new(name, || sleep(500 * SECOND))
+}
+
+fn call_of(name: &str) -> Value {
+    json!({ "name": name })
+}
+
+async fn stream(exchange: impl Future<Output = Exchange>) -> ReplyStream {
+    let Exchange::Stream(stream) = exchange.await else { panic!("no stream") };
+    stream
+}
+
+#[tokio::test(start_paused = true)]
+async fn full_calls_leave_room_for_another_caller_and_for_answers_and_cancellations() {
+    let mut world = World::default();
+    world.limits.calls = 20;
+    let builder = world.builder().tool(pay(SECOND)).tool(sleeper("hold"));
+    let ada = world.replica_of(builder.tool(sleeper("job").task(TaskOptions::new())));
+    let round = ada.answered(5).await;
+    let task = json!({ "taskId": ada.call(&call_of("job")).await["taskId"] });
+    for _ in 0..20 {
+        ada.begin(&call_of("hold")).await;
+    }
+    assert_says(&ada.call(&first()).await, "limit of 20 calls");
+    assert_eq!(said(&ada.call(&round).await), "1");
+    assert_eq!(ada.send("tasks/cancel", task).await.get("error"), None);
+
+    // Rounds that come with state have only a small share, so they cannot fill the reserve.
+    let copies = join_all((0..30).map(|_| ada.call(&round)));
+    let other = async { bob(&ada).call(&bob(&ada).answered(6).await).await };
+    let (copies, other) = tokio::join!(copies, other);
+    assert_eq!(copies.iter().filter(|reply| said(reply) == "1").count(), 8);
+    assert_eq!(said(&other), "2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn full_tasks_and_streams_leave_room_for_another_caller() {
+    let mut world = World::default();
+    (world.limits.tasks, world.limits.streams) = (2, 2);
+    let ada = world.replica(&sleeper("t").task(TaskOptions::new()));
+    let (filter, mut open) = (json!({ "notifications": {} }), Vec::new());
+    for caller in [&ada, &bob(&ada)] {
+        for _ in 0..2 {
+            caller.start().await;
+            open.push(stream(caller.open("subscriptions/listen", filter.clone())).await);
+            assert!(!open.last_mut().unwrap().next().await.unwrap().is_reply());
+        }
+        assert_says(&caller.call(&first()).await, "limit of 2 tasks");
+        assert_says(&caller.send("subscriptions/listen", filter.clone()).await, "2 streams");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_reply_counts_as_a_call_until_it_is_dropped() {
+    let mut world = World::default();
+    world.limits.calls = 1;
+    let ada = world.replica(&Tool::new("t", || async { "x".repeat(MIB) }));
+    let unwritten =
+        stream(ada.open("tools/call", first())).await.next().await.unwrap().into_bytes();
+    assert_says(&ada.call(&first()).await, "limit of 1 calls");
+    drop(unwritten);
+    assert_eq!(said(&ada.call(&first()).await).len(), MIB);
+}
+
+#[test]
+fn plain_functions_leave_threads_for_another_caller_and_the_store_has_its_own() {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.max_blocking_threads(11).enable_all().build().unwrap();
+    let gate = Arc::new(std::sync::RwLock::new(()));
+    let closed = gate.write().unwrap();
+    let (running, waiting) = (Arc::new(AtomicUsize::new(0)), gate.clone());
+    let wait = {
+        let running = running.clone();
+        move || {
+            running.fetch_add(1, SeqCst);
+            drop(waiting.read());
+        }
+    };
+    let until_running = async |count| {
+        while running.load(SeqCst) < count {
+            sleep(SECOND / 100).await;
+        }
+    };
+    let trial = async {
+        let (folder, mut world) = (TempDir::new().unwrap(), World::default());
+        world.limits.threads = 2;
+        let hold = wait.clone();
+        let builder = world.builder().tool(pay(SECOND / 100));
+        let builder = builder.tool(Tool::new("hold", move || blocking(hold.clone())));
+        let builder = builder.tool(Tool::new("quick", || blocking(|| "done")));
+        let ada =
+            Replica::new(builder.store(SqliteStore::open(folder.path().join("db")).await.unwrap()));
+        for _ in 0..50 {
+            let ada = ada.clone();
+            tokio::spawn(async move { ada.call(&call_of("hold")).await });
+        }
+        until_running(2 + 4).await;
+        assert_eq!(said(&bob(&ada).call(&call_of("quick")).await), "done");
+        assert_eq!(running.load(SeqCst), 2 + 4);
+
+        // Handlers that go to tokio themselves can take every thread that is left.
+        for _ in 0..20 {
+            tokio::task::spawn_blocking(wait.clone());
+        }
+        until_running(11).await;
+        assert_eq!(said(&bob(&ada).call(&bob(&ada).answered(5).await).await), "1");
+    };
+    let outcome = runtime.block_on(async { timeout(60 * SECOND, trial).await });
+    drop(closed);
+    outcome.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_take_turns_for_a_local_engine() {
+    let trial = async {
+        let engine = Local::new(()).max_running(1);
+        let tool = Tool::new("t", move |ctx: Ctx| {
+            engine.run(&ctx, |_, ctx| async move {
+                sleep(2 * SECOND).await;
+                Ok(note(&ctx, 0))
+            })
+        });
+        let ada = World::default().replica(&tool);
+        for _ in 0..50 {
+            let ada = ada.clone();
+            tokio::spawn(async move { ada.call(&first()).await });
+        }
+        sleep(SECOND).await;
+        assert_eq!(said(&bob(&ada).call(&first()).await), "3");
+    };
+    tokio::task::LocalSet::new().run_until(trial).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn subscriptions_to_a_task_share_one_poll_and_all_hear_of_a_change_without_a_hint() {
+    let tool = Tool::new("t", |ctx: Ctx| async move { ask(&ctx, "a").await });
+    let [a, b] = World::default().pair(&tool.task(TaskOptions::new()));
+    b.link.state.lock().unwrap().loses_hints = true;
+    let task = b.start().await;
+    b.settled(&task).await;
+    let filter = json!({ "notifications": { "taskIds": [task["taskId"]] } });
+    let mut streams = Vec::new();
+    for _ in 0..20 {
+        let mut stream = stream(a.open("subscriptions/listen", filter.clone())).await;
+        stream.next().await.unwrap();
+        assert!(stream.next().await.unwrap().into_string().contains("input_required"));
+        streams.push(stream);
+    }
+    a.link.state.lock().unwrap().operations.clear();
+    sleep(30 * SECOND + SECOND / 2).await;
+    let reads = a.link.state.lock().unwrap().operations.iter().filter(|it| **it == "read").count();
+    assert_eq!(reads, 30);
+
+    b.send("tasks/cancel", task).await;
+    let told = timeout(SECOND, join_all(streams.iter_mut().map(ReplyStream::next))).await.unwrap();
+    assert!(told.into_iter().all(|message| message.unwrap().into_string().contains("cancelled")));
+}
+
+#[tokio::test]
+async fn finished_tasks_stop_at_twice_the_quota_and_the_rest_fail() {
+    let folder = TempDir::new().unwrap();
+    let sqlite = SqliteStore::open(folder.path().join("db")).await.unwrap();
+    let quota = MIB as u64;
+    for store in
+        [AnyStore::new(sqlite.quota(quota)), AnyStore::new(MemoryStore::new().quota(quota))]
+    {
+        let all_started = Arc::new(tokio::sync::Barrier::new(20));
+        let tool = Tool::new("t", move || {
+            let all_started = all_started.clone();
+            async move {
+                all_started.wait().await;
+                "x".repeat(MIB / 2)
+            }
+        });
+        let ada = Replica::new(
+            World::default().builder().tool(tool.task(TaskOptions::new())).store(store),
+        );
+        let tasks = join_all((0..20).map(|_| ada.start())).await;
+        let ended = join_all(tasks.iter().map(|task| ada.settled(task))).await;
+        let (completed, failed): (Vec<_>, Vec<_>) =
+            ended.iter().partition(|it| it["status"] == "completed");
+        assert!((3..=4).contains(&completed.len()), "{}", completed.len());
+        failed.into_iter().for_each(|task| assert_says(task, "no room for its outcome"));
+    }
+}
+
+#[tokio::test]
+async fn a_full_memory_store_has_room_for_a_newcomer() {
+    let world = World::default();
+    let write = async |key: &Key, version, bytes| {
+        world.store.compare_and_set(key, version, vec![0; bytes], 100 * SECOND).await
+    };
+    let mut records = Vec::new();
+    for key in (0..).map(|group| Key::new(&group.to_string(), "id")) {
+        let Ok(version) = write(&key, None, 16 * MIB).await else { break };
+        records.push((key, version));
+    }
+    let mut grown = 0;
+    for (key, version) in &records {
+        grown += usize::from(write(key, *version, 63 * MIB).await.is_ok());
+    }
+    assert_eq!((records.len(), grown), (15, 5));
+    let ada = world.replica(&pay(SECOND / 100));
+    assert_eq!(said(&ada.call(&ada.answered(5).await).await), "1");
+}
+
+#[tokio::test]
+async fn sqlite_serves_another_group_ahead_of_a_long_queue() {
+    let folder = TempDir::new().unwrap();
+    let store = SqliteStore::open(folder.path().join("db")).await.unwrap();
+    let done = AtomicUsize::new(0);
+    let read = async |group| {
+        store.get(&Key::new(group, "id")).await.unwrap();
+        done.fetch_add(1, SeqCst)
+    };
+    let (_, place) = tokio::join!(join_all((0..25).map(|_| read("ada"))), read("bob"));
+    assert!(place < 3, "{place}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn whatever_one_caller_does_to_a_budget_another_gets_a_little(
+        changes in prop::collection::vec((0..3_u8, 0..3000_usize), 0..40),
+    ) {
+        let (budget, [ada, bob]) = (Budget::new(6400, 0), ["ada", "bob"].map(Principal::new));
+        let mut held = Vec::new();
+        for (change, amount) in changes {
+            let mut share = budget.share(Some(&ada));
+            match change {
+                0 if share.grow(amount) => held.push((share, amount)),
+                1 if share.overdraw(amount) => held.push((share, amount)),
+                2 if !held.is_empty() => _ = held.remove(amount % held.len()),
+                _ => {}
+            }
+            prop_assert!(held.iter().map(|(_, amount)| amount).sum::<usize>() < 6400 + 3000);
+            prop_assert!(budget.share(Some(&bob)).grow(100));
+        }
+        drop(held);
+        let mut all = budget.share(Some(&ada));
+        prop_assert!(all.grow(6400) && !budget.has_room_for(Some(&ada)));
+    }
+}
