@@ -1,5 +1,6 @@
 //! One peer, on either transport and in either era.
 
+pub(crate) mod tasks;
 pub(crate) mod wire;
 
 use anyhow::{Context, Result, ensure};
@@ -89,6 +90,14 @@ impl Client {
 
     pub(crate) async fn send(&mut self, message: &Value) -> Result<()> {
         Ok(self.writer.write_all(self.frame(message).as_bytes()).await?)
+    }
+
+    /// Sends `json` in place of the string `"@"` in a message. That is much quicker than encoding a
+    /// large value.
+    pub(crate) async fn send_filled(&mut self, message: &Value, json: &str) -> Result<()> {
+        let body = message.to_string().replacen(r#""@""#, json, 1);
+        let frame = wire::frame(self.target.as_ref(), message, body);
+        Ok(self.writer.write_all(frame.as_bytes()).await?)
     }
 
     pub(crate) async fn ask(&mut self, request: &Value) -> Result<Value> {

@@ -1,7 +1,7 @@
 //! Frames and reads messages on either transport. HTTP is written out here because a library's
 //! client will not pipeline, trickle or stop reading.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -85,6 +85,8 @@ pub(crate) fn frame(target: Option<&Target>, message: &Value, body: String) -> S
 pub(crate) struct Reader {
     stream: BufReader<Box<dyn AsyncRead + Unpin>>,
     transport: Transport,
+    /// How long a message may take to come.
+    pub(crate) patience: Duration,
     /// Of the latest HTTP response.
     pub(crate) status: u16,
     pub(crate) session: Option<String>,
@@ -95,11 +97,12 @@ pub(crate) struct Reader {
 impl Reader {
     pub(crate) fn new(stream: impl AsyncRead + Unpin + 'static, transport: Transport) -> Self {
         let stream = BufReader::new(Box::new(stream) as Box<_>);
-        Self { stream, transport, status: 0, session: None, events: None }
+        Self { stream, transport, patience: PATIENCE, status: 0, session: None, events: None }
     }
 
     /// The next message, or `None` where an HTTP response ends without one.
     pub(crate) async fn read(&mut self) -> Result<Option<Value>> {
+        let patience = self.patience;
         let text = async {
             match self.transport {
                 Transport::Stdio => Ok(self.line().await?.into_bytes()),
@@ -110,7 +113,7 @@ impl Reader {
                 },
             }
         };
-        let text = tokio::time::timeout(PATIENCE, text).await.context("nothing came")??;
+        let text = tokio::time::timeout(patience, text).await.context("nothing came")??;
         let message = (!text.is_empty()).then(|| serde_json::from_slice(&text)).transpose();
         message.with_context(|| format!("not JSON: {:.300}", String::from_utf8_lossy(&text)))
     }

@@ -1,6 +1,7 @@
 //! The server under load. It has a process of its own, so that it alone is measured.
 
 use std::{
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
@@ -9,7 +10,9 @@ use std::{
 };
 
 use anyhow::Result;
-use mcp_server::{Catalog, Ctx, Json, Limits, ResourceTemplate, Server, Tool, ToolError};
+use mcp_server::{
+    Catalog, Ctx, Json, Limits, ResourceTemplate, Server, ServerBuilder, Tool, ToolError,
+};
 use mcp_transport_http::Http;
 use rustix::time::{ClockId, clock_gettime};
 use schemars::JsonSchema;
@@ -17,10 +20,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use super::fairness::server::{self as shared, Sharing, TokenIsName};
+
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// [`Settings`] as JSON
     settings: String,
+    /// For the server's files
+    folder: PathBuf,
     #[arg(long)]
     http: Option<String>,
 }
@@ -33,6 +40,11 @@ pub(super) struct Settings {
     pub(super) body_time: Option<Duration>,
     pub(super) answer_time: Option<Duration>,
     pub(super) keep_alive: Option<Duration>,
+    pub(super) calls: Option<usize>,
+    pub(super) body_bytes: Option<usize>,
+    pub(super) lease_time: Option<Duration>,
+    /// Makes it a server for several callers, who each need a token.
+    pub(super) sharing: Option<Sharing>,
 }
 
 impl Settings {
@@ -42,6 +54,9 @@ impl Settings {
         limits.http_header_time = self.header_time.unwrap_or(limits.http_header_time);
         limits.http_body_time = self.body_time.unwrap_or(limits.http_body_time);
         limits.answer_time = self.answer_time.unwrap_or(limits.answer_time);
+        limits.calls = self.calls.unwrap_or(limits.calls);
+        limits.http_body_bytes = self.body_bytes.unwrap_or(limits.http_body_bytes);
+        limits.lease_time = self.lease_time.unwrap_or(limits.lease_time);
         // The connection that reads the gauges is idle for as long as a trial takes.
         limits.http_idle_time = Duration::from_secs(3600);
         limits
@@ -118,16 +133,23 @@ impl Gate {
 #[tokio::main(worker_threads = 2)]
 pub(crate) async fn serve(options: Options) -> Result<()> {
     let settings: Settings = serde_json::from_str(&options.settings)?;
-    let server = server(settings.limits())?;
+    let mut builder = builder(settings.limits());
+    if let Some(sharing) = settings.sharing {
+        builder = shared::extend(builder, sharing, &options.folder).await?;
+    }
+    let server = builder.build()?;
     let Some(address) = options.http else { return Ok(mcp_transport_stdio::serve(server).await?) };
-    let http = settings.keep_alive.into_iter().fold(Http::new(server), Http::keep_alive);
+    let mut http = settings.keep_alive.into_iter().fold(Http::new(server), Http::keep_alive);
+    if settings.sharing.is_some() {
+        http = http.verifier(TokenIsName);
+    }
     let listener = http.bind(address).await?;
     eprintln!("{}", listener.url());
     listener.serve().await;
     Ok(())
 }
 
-fn server(limits: Limits) -> Result<Server> {
+fn builder(limits: Limits) -> ServerBuilder {
     let (gate, catalog) = (Arc::new(Gate::default()), Catalog::new());
     let [held, released, gauged] = [gate.clone(), gate.clone(), gate];
     let builder = Server::builder("stress", "1.0.0").limits(limits).catalog(&catalog);
@@ -161,11 +183,7 @@ fn server(limits: Limits) -> Result<Server> {
         }),
     ];
     let text = ResourceTemplate::new("text://{text}", "text", |_, _, Text { text }| async { text });
-    Ok(tools
-        .into_iter()
-        .fold(builder, |builder, tool| builder.tool(tool))
-        .resource(text)
-        .build()?)
+    tools.into_iter().fold(builder, ServerBuilder::tool).resource(text)
 }
 
 /// A tool with a schema of its own, that gives its number.

@@ -5,6 +5,7 @@ mod bad_input;
 mod churn;
 mod crowd;
 mod deaf;
+mod fairness;
 pub(crate) mod fixture;
 mod growth;
 mod proxy;
@@ -46,6 +47,19 @@ enum Trial {
     BadInput,
     Growth,
     Proxy,
+    PaddedBodies,
+    SmallObjects,
+    BlockedThreads,
+    WatchedTasks,
+    LongUri,
+    UnreadResults,
+    Quota,
+    Cancellations,
+    FullCalls,
+    JoinedSteps,
+    ManySteps,
+    Inserts,
+    Renewals,
 }
 
 /// What the trials of one run share.
@@ -107,6 +121,19 @@ impl Trial {
                 Self::BadInput => bad_input::trial(run).await,
                 Self::Growth => growth::trial(run).await,
                 Self::Proxy => proxy::trial(run).await,
+                Self::PaddedBodies => fairness::padded_bodies::trial(run).await,
+                Self::SmallObjects => fairness::small_objects::trial(run).await,
+                Self::BlockedThreads => fairness::blocked_threads::trial(run).await,
+                Self::WatchedTasks => fairness::watched_tasks::trial(run).await,
+                Self::LongUri => fairness::long_uri::trial(run).await,
+                Self::UnreadResults => fairness::unread_results::trial(run).await,
+                Self::Quota => fairness::quota::trial(run).await,
+                Self::Cancellations => fairness::cancellations::trial(run).await,
+                Self::FullCalls => fairness::full_calls::trial(run).await,
+                Self::JoinedSteps => fairness::scaling::joined_steps(run).await,
+                Self::ManySteps => fairness::scaling::many_steps(run).await,
+                Self::Inserts => fairness::scaling::inserts(run).await,
+                Self::Renewals => fairness::renewals::trial(run).await,
             }
         };
         let cap = Duration::from_secs(run.pick(300, 900));

@@ -4,6 +4,7 @@ use std::{env, fs, io, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use tempfile::TempDir;
 use tokio::net::unix::pipe;
 
 use super::{
@@ -23,6 +24,7 @@ use crate::{
 pub(super) struct Subject {
     process: Process,
     pub(super) client: Client,
+    _folder: TempDir,
 }
 
 /// The server's CPU time and resident memory, at one moment or as the rise from one.
@@ -42,11 +44,13 @@ pub(super) struct Held {
 impl Subject {
     pub(super) async fn start(run: &Run, transport: Transport, settings: Settings) -> Result<Self> {
         let mut command = tethered(env::current_exe()?);
-        command.arg("stress-server").arg(json!(settings).to_string());
+        let folder = TempDir::new_in(&run.folder)?;
+        command.arg("stress-server").arg(json!(settings).to_string()).arg(folder.path());
         let (process, client) = match transport {
             Transport::Http => {
                 let (process, url) = Process::serve_http_by(command, run.log.try_clone()?)?;
-                (process, Client::connect(&Target::at(&url)?).await?)
+                let token = settings.sharing.map(|_| "operator".into());
+                (process, Client::connect(&Target { token, ..Target::at(&url)? }).await?)
             }
             Transport::Stdio => {
                 let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
@@ -56,7 +60,7 @@ impl Subject {
                 (Process::spawn(&mut command)?, Client::on_pipes(reader, writer))
             }
         };
-        let mut subject = Self { process, client };
+        let mut subject = Self { process, client, _folder: folder };
         subject.client.handshake().await?;
         subject.expect_service().await?;
         Ok(subject)
