@@ -23,6 +23,18 @@ pub struct Limits {
     pub message_bytes: usize,
     /// How deeply a message may nest. 128, which is also the most that can be set.
     pub message_depth: usize,
+    /// The JSON values in one message, which bounds the memory that it takes once it is parsed.
+    /// 1,000,000.
+    ///
+    /// An array or object counts as 3. That is all for arguments that go straight into structs.
+    /// Where they become a map or a `serde_json::Value`, even only to be mended, validated or
+    /// compared between rounds, an object counts as 9 and each key as 1. All of a message that is
+    /// not arguments is counted in that way too, and may have a sixteenth of this limit.
+    pub message_values: usize,
+    /// The length of a resource's URI in a request. 8 KiB, which is about what web servers allow.
+    /// The URIs of one `subscriptions/listen` together may have this much, or 256 bytes for each of
+    /// `watched_resources` if that is more.
+    pub uri_bytes: usize,
     /// The size of a tool's encoded result. 32 MiB.
     pub result_bytes: usize,
     /// Requests that run at once on one duplex connection, and the size of a batch. Further
@@ -82,6 +94,8 @@ impl Default for Limits {
         Self {
             message_bytes: 16 * MIB,
             message_depth: MAX_DEPTH,
+            message_values: 1_000_000,
+            uri_bytes: 8 * 1024,
             result_bytes: 32 * MIB,
             connection_requests: 4096,
             connection_bytes: 64 * MIB,
@@ -114,6 +128,7 @@ impl Limits {
     pub(crate) fn faults(&self) -> Vec<String> {
         let must_be_positive = [
             ("message_bytes", self.message_bytes),
+            ("message_values", self.message_values),
             ("connection_requests", self.connection_requests),
             ("connection_bytes", self.connection_bytes),
             ("calls", self.calls),

@@ -1,6 +1,7 @@
 //! What every other room uses: errors, limits, the caller, pools, ids, digests, JSON text, and the async
 //! runtime.
 
+mod budget;
 pub(crate) mod digest;
 mod drain;
 mod error;
@@ -16,6 +17,7 @@ mod stderr;
 pub(crate) mod token;
 mod transport_context;
 
+pub(crate) use budget::{Budget, Unparsed};
 pub use drain::Drain;
 #[cfg(feature = "postgres")]
 pub(crate) use error::Chain;

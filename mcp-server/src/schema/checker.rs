@@ -16,6 +16,7 @@ use super::{
     validator::Validator,
     wording::{clip, line},
 };
+use crate::base::Budget;
 
 /// A compiled input schema, which checks and decodes the arguments of each call.
 #[derive(Debug)]
@@ -24,6 +25,8 @@ pub(crate) struct Checker {
     /// Present for a hand-written schema, and for a derived one that the rules cover only in part.
     pub(super) validator: Option<Validator>,
     pub(super) untagged: Option<UntaggedCheck>,
+    /// Whether the arguments' type has no map and no `Value` in it.
+    pub(super) has_only_structs: bool,
     pub(super) parameters: ParameterNames,
     pub(super) header_params: Vec<HeaderParam>,
     /// For an input without parameters, the JSON text that is decoded in place of the arguments.
@@ -36,16 +39,22 @@ impl Checker {
         &self,
         arguments: Option<&str>,
         mending: Mending,
+        mut budget: Budget,
     ) -> Result<T, String> {
         let text = arguments.unwrap_or("{}");
+        // The values of a message have been counted already, as if they all went into structs.
         if self.validator.is_none()
             && self.untagged.is_none()
+            && (self.has_only_structs
+                || budget.surely_covers(text)
+                || budget.check_tree(&[text]).is_ok())
             && scan::fits(&self.rules, text)
             && let Ok(decoded) = serde_json::from_str(self.stand_in.unwrap_or(text))
         {
             return Ok(decoded);
         }
-        self.mend_and_decode(self.parse(text)?, text, mending)
+        spend(&mut budget, text)?;
+        self.mend_and_decode(parse(text)?, text, mending, budget)
     }
 
     /// Decodes arguments that are already parsed, with the same outcome as [`Self::decode`].
@@ -53,19 +62,26 @@ impl Checker {
         &self,
         arguments: Value,
         mending: Mending,
+        mut budget: Budget,
     ) -> Result<T, String> {
         let text = arguments.to_string();
-        self.mend_and_decode(arguments, &text, mending)
+        spend(&mut budget, &text)?;
+        self.mend_and_decode(arguments, &text, mending, budget)
     }
 
-    /// `sent` is the text that `arguments` were parsed from.
+    /// `sent` is the text that `arguments` were parsed from, and `budget` is what is left after it.
     fn mend_and_decode<T: DeserializeOwned>(
         &self,
         arguments: Value,
         sent: &str,
         mending: Mending,
+        budget: Budget,
     ) -> Result<T, String> {
-        let arguments = self.conform(arguments, mending, complaint::<T>)?;
+        let arguments = self.conform(arguments, sent, mending, budget, complaint::<T>)?;
+        // The handler of a hand-written schema takes the `Value`, so it need not be copied.
+        if self.rules.origin == SchemaOrigin::Written {
+            return T::deserialize(arguments).map_err(|error| invalid_arguments(&[error]));
+        }
         let decoded = T::deserialize(&arguments).or_else(|_| {
             // Decode again, from text. A `Value` cannot hold a 128-bit integer, but text can. Text
             // also gives better errors: under `arbitrary_precision`, a `Value` says only "invalid
@@ -96,37 +112,29 @@ impl Checker {
         &self.parameters
     }
 
-    fn parse(&self, text: &str) -> Result<Value, String> {
-        scan::parse(&self.rules, text).map_err(|error| {
-            invalid_arguments(&[format!(
-                "cannot be read ({error}); send whole Unicode characters, with no lone surrogate, \
-                 and nest less than {MAX_DEPTH} levels deep"
-            )])
-        })
-    }
-
     /// Mends `arguments`, and checks them against every rule of the schema.
     fn conform(
         &self,
         mut arguments: Value,
+        sent: &str,
         mending: Mending,
+        budget: Budget,
         decode: TryDecode,
     ) -> Result<Value, String> {
         if let Some(text) = self.stand_in {
-            return self.parse(text);
+            return parse(text);
         }
         let is_nothing = arguments == "null" || arguments == "";
         if arguments.is_null() || (mending == Mending::On && is_nothing) {
             arguments = json!({});
         }
-        let absent = self.header_params.iter().filter(|param| param.find(&arguments).is_null());
-        let absent: Vec<_> = absent.collect();
         let aliases = (self.rules.origin == SchemaOrigin::Derived).then(|| Aliases::new(decode));
-        mend_at(&self.rules, ROOT, &mut arguments, mending, aliases)
+        mend_at(&self.rules, ROOT, &mut arguments, mending, budget, aliases)
             .map_err(|faults| invalid_arguments(&faults))?;
         // A header parameter that was absent before mending and is present now was sent under an
         // alias. Its value would reach the handler without having been compared with the header.
-        if let Some(param) = absent.iter().find(|param| !param.find(&arguments).is_null()) {
+        let is_new = |param: &&HeaderParam| param.is_in(&arguments) && param.find(sent).is_null();
+        if let Some(param) = self.header_params.iter().find(is_new) {
             let problem = "is repeated in a header, so it must be sent under this exact name";
             return Err(invalid_arguments(&[line(&param.path().join("."), problem)]));
         }
@@ -135,6 +143,21 @@ impl Checker {
         }
         Ok(arguments)
     }
+}
+
+fn spend(budget: &mut Budget, text: &str) -> Result<(), String> {
+    budget
+        .spend(text)
+        .map_err(|why| invalid_arguments(&[format!("cannot be read, because of {why}")]))
+}
+
+fn parse(text: &str) -> Result<Value, String> {
+    serde_json::from_str(text).map_err(|error| {
+        invalid_arguments(&[format!(
+            "cannot be read ({error}); send whole Unicode characters, with no lone surrogate, and \
+             nest less than {MAX_DEPTH} levels deep"
+        )])
+    })
 }
 
 /// serde's error for decoding `text` as a `T`, if there is one.

@@ -12,6 +12,7 @@ use super::{
     rules::{ROOT, Rules, SchemaOrigin},
     tree::list,
 };
+use crate::base::Budget;
 
 /// The formats that the specification allows in a form.
 const FORMATS: &[&str] = &["date", "date-time", "email", "uri"];
@@ -47,6 +48,7 @@ impl Form {
         &self,
         content: &mut Map<String, Value>,
         mending: Mending,
+        budget: Budget,
     ) -> Result<(), String> {
         let form = &self.rules.nodes[ROOT];
         content.retain(|name, value| {
@@ -54,7 +56,7 @@ impl Form {
             // Hosts send a field that the user left blank as "".
             let is_left_blank = value == ""
                 && !form.required.contains(name)
-                && mend_at(&self.rules, *field, value, Mending::Off, None).is_err();
+                && mend_at(&self.rules, *field, value, Mending::Off, budget, None).is_err();
             !value.is_null() && !is_left_blank
         });
         for (name, value) in content.iter_mut() {
@@ -66,7 +68,7 @@ impl Form {
             }
         }
         let mut answer = Value::Object(std::mem::take(content));
-        let checked = mend(&self.rules, &mut answer, mending);
+        let checked = mend(&self.rules, &mut answer, mending, budget);
         if let Value::Object(fields) = answer {
             *content = fields;
         }

@@ -1,6 +1,7 @@
 //! Parameters that clients mirror into HTTP headers.
 
-use serde_json::Value;
+use mcp_protocol::frame;
+use serde_json::{Value, json};
 
 use super::{error::SchemaFault, tree::descendants};
 
@@ -22,19 +23,35 @@ impl HeaderParam {
         &self.path
     }
 
-    /// The parameter's value in a call's arguments, or `null` if it is absent.
-    pub(crate) fn find(&self, arguments: &Value) -> Value {
-        find(arguments, &self.path)
+    /// The parameter's value in the JSON text of a call's arguments, or `null` if it is absent.
+    pub(crate) fn find(&self, arguments: &str) -> Value {
+        find(arguments, &self.path).unwrap_or_default()
+    }
+
+    /// Whether arguments that have been mended have the parameter.
+    pub(super) fn is_in(&self, arguments: &Value) -> bool {
+        !self.path.iter().fold(arguments, |value, key| &value[key]).is_null()
     }
 }
 
-/// The value at `path`. It also looks inside an object that was sent as a JSON string, because
-/// mending will decode that string for the handler.
-fn find(value: &Value, path: &[String]) -> Value {
-    match (value, path) {
-        (_, []) => value.clone(),
-        (Value::String(json), _) => find(&serde_json::from_str(json).unwrap_or_default(), path),
-        (_, [key, rest @ ..]) => find(&value[key], rest),
+/// The value at `path`, with an array or object left empty. It also looks inside an object that was
+/// sent as a JSON string, because mending will decode that string for the handler.
+fn find(json: &str, path: &[String]) -> Option<Value> {
+    let json = json.trim_ascii();
+    match (json.as_bytes().first()?, path) {
+        (b'[', []) => Some(json!([])),
+        (b'{', []) => Some(json!({})),
+        (_, []) => serde_json::from_str(json).ok(),
+        (b'"', _) => {
+            // Mending reads no string out of a string.
+            let inner = frame::string(json)?;
+            find(Some(inner.trim_ascii()).filter(|inner| inner.starts_with('{'))?, path)
+        }
+        (_, [key, rest @ ..]) => {
+            let mut last = None;
+            frame::members(json, |name, value| last = (name == key).then_some(value).or(last));
+            find(last?, rest)
+        }
     }
 }
 

@@ -1,8 +1,6 @@
 //! Ignoring the fields that a host adds to the arguments that a model wrote.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde_json::value::RawValue;
+use std::collections::BTreeSet;
 
 use super::rules::{ROOT, Rules, UnknownFields};
 use crate::base::json;
@@ -41,13 +39,11 @@ impl ParameterNames {
         ignored.iter().any(|it| it == name) && !self.names.contains(name)
     }
 
-    /// The JSON text of `arguments` without the ignored fields. `None` if they have none.
+    /// The JSON text of `arguments` without the ignored fields. `None` if that is no shorter.
     pub(crate) fn without(&self, ignored: &[String], arguments: &str) -> Option<String> {
         // Most arguments contain none of the names, and so need not be parsed.
         ignored.iter().find(|name| arguments.contains(name.as_str()))?;
-        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(arguments).ok()?;
-        let count = fields.len();
-        fields.retain(|name, _| !self.ignores(name, ignored));
-        (fields.len() < count).then(|| String::from_utf8(json::encode(&fields)).ok())?
+        let kept = json::without(arguments, |name| self.ignores(name, ignored))?;
+        (kept.len() < arguments.len()).then_some(kept)
     }
 }

@@ -141,6 +141,7 @@ impl Input {
             untagged: self
                 .derive
                 .and_then(|derive| UntaggedCheck::new(&rules, as_generated(derive))),
+            has_only_structs: origin == SchemaOrigin::Derived && !rules.admits_maps(),
             parameters: ParameterNames::of(&rules),
             rules,
             validator,

@@ -11,7 +11,7 @@
 //! time.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     rc::Rc,
 };
 
@@ -21,10 +21,11 @@ use serde_json::{Map, Number, Value};
 use super::{
     alias::Aliases,
     digits,
+    memo::Memo,
     report::{MAX_FAULTS, Mismatch, PathStep, ValueFault, ValueProblem},
     rules::{Node, NodeId, ROOT, Rules, SchemaOrigin, Type, UnknownFields, type_of},
-    scan,
 };
+use crate::base::{Budget, Unparsed};
 
 /// The most rounds for one value. A round decodes one level of JSON inside strings, or resolves one
 /// level of aliases.
@@ -46,13 +47,15 @@ pub(crate) enum Mending {
     Exact,
 }
 
-/// Mends `value` to fit the whole schema, or gives the reasons why it cannot.
+/// Mends `value` to fit the whole schema, or gives the reasons why it cannot. `budget` is for
+/// the JSON that it reads out of strings.
 pub(super) fn mend(
     rules: &Rules,
     value: &mut Value,
     mending: Mending,
+    budget: Budget,
 ) -> Result<(), Vec<Mismatch>> {
-    mend_at(rules, ROOT, value, mending, None)
+    mend_at(rules, ROOT, value, mending, budget, None)
 }
 
 /// Like [`mend`], but against the node `id`. With `aliases`, unknown names are tried as aliases of
@@ -62,22 +65,36 @@ pub(super) fn mend_at(
     id: NodeId,
     value: &mut Value,
     mending: Mending,
+    mut budget: Budget,
     mut aliases: Option<Aliases>,
 ) -> Result<(), Vec<Mismatch>> {
     let only = |line: String| vec![Mismatch::Other(line)];
     for _ in 0..MAX_ROUNDS {
         normalize(value, 0).map_err(only)?;
-        let (known, depth, met_unknown_name) = Default::default();
-        let mut walk =
-            MendWalk { rules, mending, aliases: aliases.as_ref(), known, depth, met_unknown_name };
+        let (known, depth, met_unknown_name, unparsed) = Default::default();
+        let mut walk = MendWalk {
+            rules,
+            mending,
+            aliases: aliases.as_ref(),
+            budget,
+            unparsed,
+            known,
+            depth,
+            met_unknown_name,
+        };
         let verdict = walk.visit(id, value);
         if verdict.is_perfect() {
             return Ok(());
         }
+        if let Some(why) = walk.unparsed.filter(|_| !verdict.faults.is_empty()) {
+            return Err(only(format!("the JSON inside strings has {why}")));
+        }
+        budget = walk.budget;
         let faults: Vec<_> =
             verdict.faults.iter().map(|fault| Mismatch::new(rules, fault)).collect();
         let (repair, met_unknown_name) = (verdict.repair, walk.met_unknown_name);
-        let mend_field = |id, field: &mut Value| mend_at(rules, id, field, mending, None).is_ok();
+        let mend_field =
+            |id, field: &mut Value| mend_at(rules, id, field, mending, budget, None).is_ok();
         // Aliases are found by decoding the value, and serde stops at its first error. So every
         // other repair is applied first, in a round of its own. Unknown fields are not dropped yet,
         // since they may be the aliases.
@@ -221,9 +238,11 @@ struct MendWalk<'a> {
     rules: &'a Rules,
     mending: Mending,
     aliases: Option<&'a Aliases>,
-    /// Cached verdicts, by node and by the value's address. Only the targets of references are
-    /// cached, since no other node can be reached in two ways.
-    known: HashMap<(NodeId, *const Value), Verdict<'a>>,
+    budget: Budget,
+    /// Why some string was not read as JSON.
+    unparsed: Option<Unparsed>,
+    /// Verdicts for the targets of references. No other node can be reached in two ways.
+    known: Memo<Verdict<'a>>,
     /// How many calls of `visit` are on the stack.
     depth: usize,
     /// Whether the walk met a field or an enum value that the schema does not list. It may be an
@@ -234,6 +253,7 @@ struct MendWalk<'a> {
 impl<'a> MendWalk<'a> {
     fn visit(&mut self, id: NodeId, value: &'a Value) -> Verdict<'a> {
         let node = &self.rules.nodes[id];
+        self.known.step(value);
         if self.depth == MAX_NESTED_VISITS {
             return Verdict::failed(ValueProblem::TooDeep);
         }
@@ -260,32 +280,31 @@ impl<'a> MendWalk<'a> {
 
     /// Like `visit`, with the verdict cached.
     fn remembered(&mut self, id: NodeId, value: &'a Value) -> Verdict<'a> {
-        let key = (id, std::ptr::from_ref(value));
-        if let Some(verdict) = self.known.get(&key) {
-            return verdict.clone();
-        }
-        // A reference that leads back to itself finds this perfect verdict, which ends the
-        // recursion.
-        self.known.insert(key, Verdict::default());
-        let verdict = self.visit(id, value);
-        self.known.insert(key, verdict.clone());
-        verdict
+        Memo::recall(self, |walk| &mut walk.known, (id, value), |walk| walk.visit(id, value))
     }
 
     /// The verdict on a value that its node does not admit. Two such values can be repaired: a
     /// string that holds the JSON of something that fits, and `[]`, which is how PHP writes an
     /// empty map.
-    fn misfit(&self, id: NodeId, value: &'a Value) -> Verdict<'a> {
+    fn misfit(&mut self, id: NodeId, value: &'a Value) -> Verdict<'a> {
         let node = &self.rules.nodes[id];
         let text =
             if value.as_array().is_some_and(Vec::is_empty) { Some("{}") } else { value.as_str() };
-        let text = text.filter(|_| self.mending == Mending::On);
+        // Where free text is admitted, a string that breaks a rule such as `maxLength` was still
+        // meant as text, so it is not read as JSON.
+        let is_free_text = node.has_type(Type::String) && node.choices.is_none();
+        let text = text.filter(|_| self.mending == Mending::On && !is_free_text);
         // An integer past 64 bits is rounded here. For a derived type that does no harm, since
         // `digits` restores it from the client's text. The handler of a hand-written schema would
         // get the rounded number, so there the string is refused.
         let keeps_digits =
             self.rules.origin == SchemaOrigin::Derived && text.is_some_and(digits::is_integer);
-        let inner = text.and_then(|text| scan::parse(self.rules, text).ok()).filter(|inner| {
+        let mut budget = self.budget;
+        let inner = text.and_then(|text| {
+            budget.spend(text).map_err(|why| self.unparsed = Some(why)).ok()?;
+            serde_json::from_str(text).ok()
+        });
+        let inner = inner.filter(|inner: &Value| {
             let inexact = !inner.is_i64()
                 && !inner.is_u64()
                 && inner.as_f64().is_some_and(|f| f.abs() >= FIRST_INEXACT);
@@ -296,10 +315,11 @@ impl<'a> MendWalk<'a> {
                 && node.admits(inner)
                 && (!inexact || node.has_type(Type::Number) || keeps_digits)
         });
-        // Where free text is admitted, a string that breaks a rule such as `maxLength` was still
-        // meant as text, so it is not read as JSON.
-        match inner.filter(|_| !node.has_type(Type::String) || node.choices.is_some()) {
-            Some(inner) => Verdict::repaired(Repair::Set(inner)),
+        match inner {
+            Some(inner) => {
+                self.budget = budget;
+                Verdict::repaired(Repair::Set(inner))
+            }
             None => Verdict {
                 is_wrong_branch: !node.has_type(type_of(value)) || node.choices.is_some(),
                 ..Verdict::failed(ValueProblem::Misfit(id, value))

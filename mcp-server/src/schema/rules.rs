@@ -62,6 +62,20 @@ pub(super) struct Rules {
     pub(super) faults: Vec<SchemaFault>,
 }
 
+impl Rules {
+    /// Whether the client chooses the keys of some object, or the shape of some value.
+    pub(super) fn admits_maps(&self) -> bool {
+        self.nodes[ROOT..].iter().any(|node| {
+            let is_whole = node.all.is_empty() && node.unions.is_empty() && node.choices.is_none();
+            let takes = |kind| is_whole && node.has_type(kind);
+            !node.keyed.is_empty()
+                || matches!(node.unknown_fields, UnknownFields::Checked(_))
+                || takes(Type::Object) && node.unknown_fields == UnknownFields::Allowed
+                || takes(Type::Array) && node.items == ANY && node.prefix.is_empty()
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Type {

@@ -21,7 +21,7 @@
 //! # What falls back to the plain path
 //!
 //! `true` means that the text certainly fits. `false` means only that the scan could not tell: the
-//! caller then builds a `Value` with [`parse`], and `mend` decides and words any error. So the scan
+//! caller then builds a `Value`, and `mend` decides and words any error. So the scan
 //! never refuses a call. It gives `false` for:
 //!
 //! - text that breaks a rule, is malformed, or nests too deeply for serde_json;
@@ -35,18 +35,17 @@
 //! Callers skip the scan if the schema has the full validator or the check of untagged enums, since
 //! both need a `Value`.
 //!
-//! Other modules use only [`fits`] and [`parse`]. The `inline` attributes keep the common cases in
+//! Other modules use only [`fits`]. The `inline` attributes keep the common cases in
 //! one loop, and the rare ones out of it. docs/performance.md has what the scan gains.
 
 use mcp_protocol::{
     frame::MAX_DEPTH,
     scan::{Cursor, Quoted, Stop, Walk},
 };
-use serde::de::Error;
 use serde_json::Value;
 
 use super::{
-    rules::{ANY, Node, NodeId, ROOT, Rules, Type},
+    rules::{Node, NodeId, ROOT, Rules, Type},
     summarize::field_rule,
     summary::FieldRule,
 };
@@ -55,31 +54,17 @@ use super::{
 const MAX_HOPS: usize = 3;
 /// The deepest nesting that serde_json decodes: it refuses at [`MAX_DEPTH`] itself.
 const MAX_DECODABLE_DEPTH: usize = MAX_DEPTH - 1;
+/// serde_json reads an object with such a key as a number or as JSON text, which the scan would not
+/// have checked.
+const RESERVED_PREFIX: &str = "$serde_json::";
 
 /// Whether `text` certainly fits as it is. In doubt the answer is `false`, and `mend` decides.
 pub(super) fn fits(rules: &Rules, text: &str) -> bool {
-    // With `arbitrary_precision`, serde_json reads an object with such a key as a number, which the
-    // scan would not have checked.
-    Scan { rules, reserved: "$serde_json::" }.whole_text(ROOT, text).is_ok()
-}
-
-/// Parses untrusted JSON, and refuses the key that serde_json reserves for `RawValue`.
-///
-/// serde_json parses the string under that key as JSON again, with a fresh depth limit. A few of
-/// those inside each other could overflow the stack.
-pub(super) fn parse(rules: &Rules, text: &str) -> serde_json::Result<Value> {
-    // Against `ANY`, only the reserved key is refused. If the scan stops for bad syntax or depth,
-    // serde_json fails at that place or earlier, so it never reaches a key that the scan missed.
-    match (Scan { rules, reserved: "$serde_json::private::RawValue" }).whole_text(ANY, text) {
-        Err(Stop::Refused) => Err(Error::custom("a reserved field name")),
-        _ => serde_json::from_str(text),
-    }
+    Scan { rules }.whole_text(ROOT, text).is_ok()
 }
 
 struct Scan<'a> {
     rules: &'a Rules,
-    /// A key that starts with this stops the scan.
-    reserved: &'static str,
 }
 
 impl<'a> Scan<'a> {
@@ -194,6 +179,6 @@ impl<'a> Scan<'a> {
     #[inline(never)]
     fn other_field(&self, node: &Node, key: Quoted<'_>) -> Walk<FieldRule> {
         let name = key.text().ok_or(Stop::Malformed)?;
-        field_rule(node, &name).filter(|_| !name.starts_with(self.reserved)).ok_or(Stop::Refused)
+        field_rule(node, &name).filter(|_| !name.starts_with(RESERVED_PREFIX)).ok_or(Stop::Refused)
     }
 }

@@ -10,7 +10,14 @@ pub(super) const ANNOTATION_FORMATS: [&str; 2] = ["idn-email", "idn-hostname"];
 
 #[cfg(feature = "validation")]
 #[derive(Debug)]
-pub(super) struct Validator(jsonschema::Validator);
+pub(super) struct Validator {
+    compiled: jsonschema::Validator,
+    has_unions: bool,
+}
+
+/// Up to this many values, a fault under a schema with unions is located.
+#[cfg(feature = "validation")]
+const MAX_EXPLAINED_VALUES: usize = 10_000;
 
 impl Validator {
     /// Compiles a whole schema, whose `faults` so far are those that compiling its rules found.
@@ -49,6 +56,9 @@ impl Validator {
             has_boundary |= for_linear_engine(&spelling) != spelling;
             spelling
         });
+        let text = schema.to_string();
+        let has_unions = [r#""anyOf":"#, r#""oneOf":"#].iter().any(|key| text.contains(key));
+        let new = |compiled| Self { compiled, has_unions };
         if has_boundary {
             let mut linear = respelt.clone();
             respell_patterns(&mut linear, &mut |spelling| for_linear_engine(spelling));
@@ -56,23 +66,29 @@ impl Validator {
             // The linear engine cannot compile a lookaround or a backreference. A schema that has
             // one falls back to the backtracking engine, below.
             if let Ok(validator) = options.build(&linear) {
-                return Ok(Self(validator));
+                return Ok(new(validator));
             }
         }
-        options.build(&respelt).map(Self).map_err(|error| {
+        options.build(&respelt).map(new).map_err(|error| {
             let problem = super::wording::clip(&error.to_string(), 300);
             SchemaFault::invalid(at.unwrap_or(error.instance_path().as_str()), problem)
         })
     }
 
     pub(super) fn accepts(&self, value: &Value) -> bool {
-        self.0.is_valid(value)
+        self.compiled.is_valid(value)
     }
 
     /// Reports the first fault only: finding all would take memory for each bad item of a list.
     pub(super) fn check(&self, value: &Value) -> Result<(), String> {
         use super::wording::{line, preview};
-        self.0.validate(value).map_err(|error| {
+        // For a union, the validator finds all the faults of every branch regardless.
+        if self.has_unions && size(value) > MAX_EXPLAINED_VALUES {
+            let hint = format!("with up to {MAX_EXPLAINED_VALUES} values, this error says which");
+            let fault = format!("a rule of the schema is broken; {hint}");
+            return if self.accepts(value) { Ok(()) } else { Err(fault) };
+        }
+        self.compiled.validate(value).map_err(|error| {
             let mut path = String::new();
             for step in error.instance_path() {
                 path += &match step {
@@ -82,6 +98,16 @@ impl Validator {
             }
             line(&path, &error.masked_with(preview(error.instance())).to_string())
         })
+    }
+}
+
+/// How many values `value` is made of.
+#[cfg(feature = "validation")]
+fn size(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(fields) => fields.values().map(size).sum(),
+        _ => 0,
     }
 }
 

@@ -11,10 +11,15 @@ use mcp_protocol::{
 use serde_json::Value;
 
 use crate::{
-    base::{Limits, Refusal},
+    base::{Budget, Limits, Refusal, Unparsed},
+    core::BUILT_IN_METHODS,
     durable::Answer,
     wire::Outgoing,
 };
+
+/// What is not arguments may have one in this many of `Limits::message_values`. It is parsed while
+/// the message is dispatched, and some of it is kept for a whole session.
+const OUTSIDE_ARGUMENTS: usize = 16;
 
 /// A request whose parameters are still JSON text.
 pub(super) struct RawRequest<'a> {
@@ -39,6 +44,8 @@ pub(super) enum NoRequest {
 /// The JSON text of the members of `params` that common methods use. `null` reads as absent.
 #[derive(Default)]
 pub(super) struct Params<'a> {
+    /// All of `params`.
+    pub(super) text: Option<&'a str>,
     pub(super) is_not_object: bool,
     pub(super) name: Option<&'a str>,
     pub(super) uri: Option<&'a str>,
@@ -79,6 +86,12 @@ pub(super) fn split<'a>(
         {
             Err(invalid(None, "Only revision 2025-03-26 has batches; send each message on its own"))
         }
+        Ok(Frame::Batch(messages)) => {
+            match Budget::new(limits.message_values).check_tree(&messages) {
+                Ok(()) => Ok(Frame::Batch(messages)),
+                Err(why) => Err(unparsed("The batch", why, "")),
+            }
+        }
         Ok(frame) => Ok(frame),
         // A broken batch is refused as a whole, so the ids in it do not matter.
         Err(error) if Frame::trim(bytes).starts_with(b"[") => Err(unreadable(error, b"", limits)),
@@ -94,10 +107,23 @@ pub(super) fn is_handshake(bytes: &[u8], limits: &Limits) -> bool {
 
 impl<'a> RawRequest<'a> {
     pub(super) fn read(text: &'a str, limits: &Limits) -> Result<Self, NoRequest> {
+        (Budget::new(limits.message_values).check_structs(text))
+            .map_err(|why| unparsed("The message", why, text))?;
+        let check_rest = |parts: &[&str]| {
+            (Budget::new(limits.message_values / OUTSIDE_ARGUMENTS).check_tree(parts))
+                .map_err(|why| unparsed("Apart from any arguments, the message", why, text))
+        };
         let mut params = Params::default();
         match Message::read(text, limits.message_depth, |name, json| params.keep(name, json)) {
             Ok(Message::Request { id, method, params: json }) => {
+                params.text = json;
                 params.is_not_object = json.is_some_and(|json| !is_object(json));
+                // Arguments are counted when they are decoded. For an extension's method, they are
+                // all of `params` but `_meta`.
+                match BUILT_IN_METHODS.contains(&&*method) {
+                    true => check_rest(&around(params.arguments, text))?,
+                    false => check_rest(params.meta.text.as_slice())?,
+                }
                 Ok(Self { id, method, text, params })
             }
             Ok(Message::Notification { method, .. }) if method == method::CANCELLED => {
@@ -105,6 +131,7 @@ impl<'a> RawRequest<'a> {
                 Err(id.map_or(NoRequest::Ignored, NoRequest::Cancellation))
             }
             Ok(Message::Response { id: Some(id), outcome }) => {
+                check_rest(&[text])?;
                 let decode = |json: &str| serde_json::from_str(json).unwrap_or_default();
                 Err(NoRequest::Answer(id, outcome.map(decode).map_err(decode).into()))
             }
@@ -149,6 +176,13 @@ impl<'a> Meta<'a> {
     }
 }
 
+/// What comes before and after a slice of `text`.
+fn around<'a>(slice: Option<&str>, text: &'a str) -> [&'a str; 2] {
+    let Some(slice) = slice else { return [text, ""] };
+    let start = slice.as_ptr().addr() - text.as_ptr().addr();
+    [&text[..start], &text[start + slice.len()..]]
+}
+
 fn unless_null(json: &str) -> Option<&str> {
     (json != "null").then_some(json)
 }
@@ -180,6 +214,14 @@ fn unreadable(error: ReadError, bytes: &[u8], limits: &Limits) -> NoRequest {
         ReadError::BadVersion(id) => invalid(Some(id), message),
         _ => invalid(None, message),
     }
+}
+
+/// `text` is where the message's id is looked for.
+fn unparsed(subject: &str, why: Unparsed, text: &str) -> NoRequest {
+    let refusal = if why == Unparsed::ReservedKey { Refusal::Invalid } else { Refusal::TooLarge };
+    salvage(text.as_bytes(), text.as_bytes(), |id| {
+        Outgoing::invalid_request(id, format!("{subject} has {why}")).with_refusal(refusal)
+    })
 }
 
 /// A message past the size limit, of which only the two ends may be at hand.

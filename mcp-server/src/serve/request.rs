@@ -14,6 +14,8 @@ use crate::{
     wire::Encoder,
 };
 
+/// The mean length that the URIs of a subscription may have, if it has as many as it may.
+const MEAN_URI_BYTES: usize = 256;
 /// The most that is copied out of a frame so that the frame can be freed. No transport counts the
 /// copy.
 const COPIED_BYTES: usize = 16 * 1024;
@@ -56,6 +58,21 @@ impl<'a> Request<'a> {
         let message: Message<T> =
             serde_path_to_error::deserialize(input).map_err(invalid_params)?;
         Ok(message.params)
+    }
+
+    /// Refuses URIs that are too long to be matched against every template, or to be kept.
+    pub(super) fn check_uris(&self, uris: &[impl AsRef<str>]) -> Result<(), ToolError> {
+        let (limits, lengths) = (self.server.limits(), uris.iter().map(|uri| uri.as_ref().len()));
+        let each = limits.uri_bytes;
+        let total = limits.watched_resources.saturating_mul(MEAN_URI_BYTES).max(each);
+        let message = if lengths.clone().any(|length| length > each) {
+            format!("The URI is past the limit of {each} bytes")
+        } else if lengths.sum::<usize>() > total {
+            format!("The URIs together are past the limit of {total} bytes")
+        } else {
+            return Ok(());
+        };
+        Err(ToolError::invalid_params(message))
     }
 
     /// Turns a slice of the frame into `Bytes` that outlive this request. Unless they are

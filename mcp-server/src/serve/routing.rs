@@ -41,13 +41,11 @@ impl Routing<'_> {
     }
 
     /// For each parameter of the tool that is marked `x-mcp-header`, the header's name after
-    /// `Mcp-Param-`, and the argument. An absent argument is `null`.
+    /// `Mcp-Param-`, and the argument. An absent argument is `null`. An array or object,
+    /// which no such parameter admits, is given empty.
     pub fn params(&self) -> Vec<(&str, Value)> {
         let marked = self.tool.map_or(&[][..], Tool::header_params);
-        let json = self.arguments.filter(|_| !marked.is_empty());
-        // Arguments that do not decode are refused before the handler runs.
-        let arguments: Value =
-            json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        marked.iter().map(|param| (param.name(), param.find(&arguments))).collect()
+        let arguments = self.arguments.unwrap_or("{}");
+        marked.iter().map(|param| (param.name(), param.find(arguments))).collect()
     }
 }

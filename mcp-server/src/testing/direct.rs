@@ -107,7 +107,7 @@ impl Tool {
 impl Prompt {
     /// Checks the arguments and runs the handler once. Part of the test kit.
     pub async fn call(&self, ctx: Ctx, arguments: Value) -> Result<GetPromptResult, ToolError> {
-        self.run(ctx, serde_json::from_value(arguments).map_err(ToolError::invalid_params)?).await
+        self.run(ctx, Some(&arguments.to_string())).await
     }
 }
 

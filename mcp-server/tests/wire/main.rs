@@ -15,6 +15,7 @@ mod progress;
 mod questions;
 mod replay;
 mod sealed;
+mod sizes;
 mod skills;
 mod spans;
 mod subscriptions;

@@ -37,7 +37,8 @@ pub(super) async fn trial(run: &Run) -> Result<Vec<Row>> {
     for (load, size, name) in [
         (Load::Tools, many, "tools"),
         (Load::Arguments { needs_mending: false }, bytes, "of arguments"),
-        (Load::Arguments { needs_mending: true }, bytes, "of arguments that need mending"),
+        // Mending takes a tree, which `Limits::message_values` keeps smaller.
+        (Load::Arguments { needs_mending: true }, bytes / 4, "of arguments that need mending"),
         (Load::Subscribers(Era::Modern), many, "subscribers"),
         (Load::Subscribers(Era::Older), many, "older subscribers"),
     ] {

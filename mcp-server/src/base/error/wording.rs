@@ -1,6 +1,11 @@
 //! What the log is told of a cause, and what a client is told in its place.
 
-use std::{any::Any, error::Error, fmt, io::Write};
+use std::{
+    any::Any,
+    error::Error,
+    fmt,
+    io::{Cursor, Write},
+};
 
 use mcp_protocol::{ErrorCode, ErrorObject};
 use tracing::subscriber::NoSubscriber;
@@ -79,5 +84,9 @@ pub(crate) fn excerpt(text: &str) -> impl fmt::Display {
 
 /// The error for `params` that do not decode.
 pub(crate) fn invalid_params(cause: impl fmt::Display) -> ToolError {
-    ToolError::invalid_params(format_args!("Invalid parameters: {}", excerpt(&cause.to_string())))
+    // serde quotes a whole string in its error, with escapes, so only the start is copied.
+    let mut start = Cursor::new([0; 128]);
+    _ = write!(start, "{cause}");
+    let start = String::from_utf8_lossy(&start.get_ref()[..start.position() as usize]);
+    ToolError::invalid_params(format_args!("Invalid parameters: {}", excerpt(&start)))
 }

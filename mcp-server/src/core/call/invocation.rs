@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Call;
 use crate::{
-    base::ToolError,
+    base::{Budget, ToolError},
     core::{
         access::Entry,
         ctx::Ctx,
@@ -28,7 +28,7 @@ pub(crate) struct Invocation {
 
 pub(crate) enum Handler {
     Tool(Tool),
-    Prompt(Prompt, JsonObject),
+    Prompt(Prompt),
     Resource(Resource),
     Template(ResourceTemplate, JsonObject),
     Method(Method),
@@ -78,7 +78,7 @@ impl Invocation {
     pub(crate) fn method(&self) -> &str {
         match self.handler {
             Handler::Tool(_) => method::TOOLS_CALL,
-            Handler::Prompt(..) => method::PROMPTS_GET,
+            Handler::Prompt(_) => method::PROMPTS_GET,
             Handler::Resource(_) | Handler::Template(..) => method::RESOURCES_READ,
             Handler::Method(_) => &self.name,
         }
@@ -87,7 +87,7 @@ impl Invocation {
     pub(crate) fn entry(&self) -> Entry<'_> {
         match &self.handler {
             Handler::Tool(tool) => Entry::new(&self.name, tool),
-            Handler::Prompt(prompt, _) => Entry::new(&self.name, prompt),
+            Handler::Prompt(prompt) => Entry::new(&self.name, prompt),
             Handler::Resource(resource) => Entry::new(&resource.info().uri, resource),
             Handler::Template(template, _) => {
                 Entry::new(&template.info().uri_template, template).at(&self.name)
@@ -99,7 +99,7 @@ impl Invocation {
     pub(crate) fn version(&self) -> Option<&str> {
         match &self.handler {
             Handler::Tool(tool) => tool.handler_version(),
-            Handler::Prompt(prompt, _) => prompt.handler_version(),
+            Handler::Prompt(prompt) => prompt.handler_version(),
             Handler::Resource(resource) => resource.handler_version(),
             Handler::Template(template, _) => template.handler_version(),
             Handler::Method(method) => method.handler_version(),
@@ -116,11 +116,12 @@ impl Invocation {
     /// The arguments as they are compared: by value and not by spelling, and without the fields
     /// that a host adds, which may differ in each request.
     pub(crate) fn argument_values(&self, call: &Call) -> Result<Value, ToolError> {
-        let mut values: Value = serde_json::from_str(self.arguments().unwrap_or("{}"))
-            .map_err(ToolError::invalid_params)?;
+        let mut values = Budget::new(call.server.limits().message_values)
+            .parse(self.arguments().unwrap_or("{}"))
+            .map_err(|why| ToolError::invalid_params(format_args!("Invalid arguments: {why}")))?;
         let parameters = match &self.handler {
             Handler::Tool(tool) => tool.checker()?.parameters(),
-            Handler::Prompt(prompt, _) => prompt.checker()?.parameters(),
+            Handler::Prompt(prompt) => prompt.checker()?.parameters(),
             _ => return Ok(values),
         };
         if let Value::Object(fields) = &mut values {
@@ -158,8 +159,8 @@ impl Invocation {
     pub(crate) async fn run(&self, ctx: &Ctx) -> Result<Output, ToolError> {
         Ok(Output(match &self.handler {
             Handler::Tool(tool) => Returned::Tool(tool.run(ctx, self.arguments()).await?),
-            Handler::Prompt(prompt, arguments) => {
-                let mut result = Box::pin(prompt.run(ctx.clone(), arguments.clone())).await?;
+            Handler::Prompt(prompt) => {
+                let mut result = Box::pin(prompt.run(ctx.clone(), self.arguments())).await?;
                 result.description = result.description.or(prompt.info().description.clone());
                 Returned::Prompt(result)
             }
@@ -198,7 +199,7 @@ impl Invocation {
                 let shown = |error: ToolError| Ok(Returned::Tool(error.into_tool_result()?.into()));
                 (tool.info().output_schema.as_ref(), returned.or_else(shown))
             }
-            (Handler::Prompt(..) | Handler::Method(_), returned) => (None, returned),
+            (Handler::Prompt(_) | Handler::Method(_), returned) => (None, returned),
             (_, returned) => (None, returned.map_err(|error| error.about_resource(&self.name))),
         };
         let encoder = call.encoder();

@@ -8,9 +8,12 @@ use std::{
 use mcp_protocol::Revision;
 use serde_json::{Map, Value};
 
-use crate::core::{
-    access::{Caller, Entry},
-    definition::{Definition, Prompt, Resource, ResourceTemplate, Tool},
+use crate::{
+    core::{
+        access::{Caller, Entry},
+        definition::{Definition, Prompt, Resource, ResourceTemplate, Tool},
+    },
+    schema::DecodedUri,
 };
 
 #[derive(Clone, Default)]
@@ -35,8 +38,10 @@ impl Snapshot {
         if let Some(entry) = fixed.map(|r| Entry::new(&r.info().uri, r)).find(|e| exists(*e)) {
             return Some((entry, Map::new()));
         }
+        let decoded = DecodedUri::new(uri)?;
         let matching = self.templates.entries().iter().rev().filter_map(|(key, template)| {
-            let (variables, entry) = (template.match_uri(uri)?, Entry::new(key, template).at(uri));
+            let (variables, entry) =
+                (template.match_decoded(&decoded)?, Entry::new(key, template).at(uri));
             exists(entry).then(|| (template.specificity(), entry, variables))
         });
         let (_, entry, variables) = matching.max_by(|a, b| a.0.cmp(&b.0))?;

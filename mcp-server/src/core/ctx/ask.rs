@@ -186,7 +186,8 @@ impl Ctx {
         let params = ElicitRequestFormParams::new(message, form.schema.clone());
         let answer = self.ask(key, InputRequest::Elicit(params.into())).await?;
         let read = Elicitation::read(answer, |mut fields| {
-            form.check_answer(&mut fields, self.mending()).map_err(|why| malformed(key, why))?;
+            form.check_answer(&mut fields, self.mending(), self.budget())
+                .map_err(|why| malformed(key, why))?;
             accept(fields)
         });
         read.inspect_err(|_| self.0.attempt.lock().forget_answer(key))

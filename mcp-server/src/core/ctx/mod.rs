@@ -30,7 +30,7 @@ use super::{
     state::State,
 };
 use crate::{
-    base::{Principal, ToolError, TransportContext, runtime::Handle},
+    base::{Budget, Principal, ToolError, TransportContext, runtime::Handle},
     durable::Lease,
     replay::Attempt,
     schema::Mending,
@@ -94,6 +94,11 @@ impl Ctx {
 
     pub(crate) fn mending(&self) -> Mending {
         self.server().handlers().mending
+    }
+
+    /// What the call's arguments may have in JSON values.
+    pub(crate) fn budget(&self) -> Budget {
+        Budget::new(self.server().limits().message_values)
     }
 
     pub(crate) fn ignored_arguments(&self) -> &[String] {

@@ -94,7 +94,8 @@ impl Ctx {
         // release below writes it too.
         let outcome = async {
             let claim = Claim::new(self, &lease, BUSINESS_STEP);
-            let earlier = claim.claim_business_key(digest::short(&json!(arguments))).await?;
+            let earlier =
+                claim.claim_business_key(digest::short(&arguments.unwrap_or_default())).await?;
             claim.run(&key, earlier, running, step).await
         };
         let outcome = outcome.await;

@@ -46,6 +46,9 @@ impl Method {
         R: Serialize,
     {
         let handler: Arc<ErasedHandler> = Arc::new(move |ctx, params| {
+            ctx.budget()
+                .check_tree(&[params])
+                .map_err(|why| ToolError::invalid_params(format_args!("`params` have {why}")))?;
             let input = &mut serde_json::Deserializer::from_str(params);
             let decoded = serde_path_to_error::deserialize(input).or_else(|error| {
                 // `()` decodes only from `null`.

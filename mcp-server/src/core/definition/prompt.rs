@@ -77,7 +77,8 @@ impl Prompt {
             arguments,
             completers: Completers::default(),
             handler: Arc::new(move |ctx, checker, arguments| {
-                let running = handler(ctx, checker.decode_value(arguments, Mending::On)?);
+                let arguments = checker.decode_value(arguments, Mending::On, ctx.budget())?;
+                let running = handler(ctx, arguments);
                 Ok(Box::pin(async move { running.await.into_prompt_result() }))
             }),
         }))
@@ -121,8 +122,16 @@ impl Prompt {
     pub(crate) async fn run(
         &self,
         ctx: Ctx,
-        mut arguments: Map<String, Value>,
+        sent: Option<&str>,
     ) -> Result<GetPromptResult, ToolError> {
+        // Hosts send each of these to mean no arguments. PHP writes an empty object as `[]`.
+        let sent = sent.filter(|it| !["[]", r#""""#, r#""null""#].contains(it)).unwrap_or("{}");
+        ctx.budget().check_tree(&[sent]).map_err(|why| {
+            ToolError::invalid_params(format_args!("`params.arguments` have {why}"))
+        })?;
+        let mut arguments: Map<String, Value> = serde_json::from_str(sent).map_err(|_| {
+            ToolError::invalid_params("`params.arguments` must be an object of strings")
+        })?;
         let checker = self.checker()?;
         let is_ignored = |name: &str| {
             checker.parameters().ignores(name, ctx.ignored_arguments())

@@ -21,7 +21,7 @@ use crate::{
         ctx::Ctx,
         state::{FromCtx, sealed::Needs},
     },
-    schema::{Checker, Input, Mending, Specificity, UriTemplate},
+    schema::{Checker, DecodedUri, Input, Mending, Specificity, UriTemplate},
     wire::CacheHint,
 };
 
@@ -87,7 +87,7 @@ impl ResourceTemplate {
             completers: Completers::default(),
             lister: None,
             handler: Arc::new(move |ctx, checker, uri, variables, mime_type| {
-                let variables = checker.decode_value(variables, Mending::On)?;
+                let variables = checker.decode_value(variables, Mending::On, ctx.budget())?;
                 let running = handler(ctx, uri.clone(), variables);
                 Ok(Box::pin(async move {
                     running.await.into_resource_result(&uri, mime_type.as_deref())
@@ -150,6 +150,10 @@ impl ResourceTemplate {
     /// The decoded variables, if the URI fits the template. A value is a string, or for an exploded
     /// variable a list or map of strings. An invalid template matches nothing.
     pub fn match_uri(&self, uri: &str) -> Option<Map<String, Value>> {
+        self.match_decoded(&DecodedUri::new(uri)?)
+    }
+
+    pub(crate) fn match_decoded(&self, uri: &DecodedUri) -> Option<Map<String, Value>> {
         self.0.template.as_ref().ok()?.matches(uri)
     }
 

@@ -82,7 +82,8 @@ impl Tool {
             let own =
                 arguments.and_then(|it| checker.parameters().without(ctx.ignored_arguments(), it));
             let arguments = own.as_deref().or(arguments);
-            let arguments = checker.decode(arguments, ctx.mending()).map_err(ToolError::user)?;
+            let arguments =
+                checker.decode(arguments, ctx.mending(), ctx.budget()).map_err(ToolError::user)?;
             let running = handler.invoke(ctx, arguments)?;
             Ok(Box::pin(async move { running.await.into_tool_result() }))
         });

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::base::Budget;
 
 /// Declares types that can be arguments and results.
 macro_rules! types {
@@ -83,8 +84,12 @@ fn both<T: DeserializeOwned + Debug + PartialEq>(
     arguments: &Value,
     mending: Mending,
 ) -> Result<T, String> {
-    let from_text = checker.decode(Some(&arguments.to_string()), mending);
-    assert_eq!(from_text, checker.decode_value(arguments.clone(), mending), "{arguments}");
+    let from_text = checker.decode(Some(&arguments.to_string()), mending, Budget::UNLIMITED);
+    assert_eq!(
+        from_text,
+        checker.decode_value(arguments.clone(), mending, Budget::UNLIMITED),
+        "{arguments}"
+    );
     from_text
 }
 

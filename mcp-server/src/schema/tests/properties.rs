@@ -8,6 +8,14 @@ use proptest::{
 
 use super::*;
 
+fn run_mend(
+    rules: &rules::Rules,
+    value: &mut Value,
+    mending: Mending,
+) -> Result<(), Vec<report::Mismatch>> {
+    mend::mend(rules, value, mending, Budget::UNLIMITED)
+}
+
 fn config() -> Config {
     Config {
         cases: 400,
@@ -103,10 +111,10 @@ proptest! {
             let sent = json!({"a": value});
             // The rules alone, without the validator that would hide their mistakes.
             let mut mended = sent.clone();
-            let accepted = mend::mend(&checker.rules, &mut mended, Mending::On).is_ok();
+            let accepted = run_mend(&checker.rules, &mut mended, Mending::On).is_ok();
             if accepted {
                 let mut again = mended.clone();
-                prop_assert_eq!(mend::mend(&checker.rules, &mut again, Mending::On), Ok(()));
+                prop_assert_eq!(run_mend(&checker.rules, &mut again, Mending::On), Ok(()));
                 prop_assert_eq!(&again, &mended);
             }
             if scan::fits(&checker.rules, &sent.to_string()) {
@@ -144,7 +152,7 @@ proptest! {
             let before = result.clone();
             let rules =
                 rules::Rules::compile(&output::<Everything>(), rules::SchemaOrigin::Written);
-            prop_assert_eq!(mend::mend(&rules, &mut result, Mending::Off), Ok(()));
+            prop_assert_eq!(run_mend(&rules, &mut result, Mending::Off), Ok(()));
             prop_assert_eq!(result, before);
         }
     }

@@ -16,13 +16,12 @@
 mod errors;
 mod prediction;
 
-use std::{collections::HashMap, ptr};
-
 pub(super) use errors::DiscardedErrors;
 use prediction::{ErrorRange, Prediction, ShapeMatch};
 use serde_json::{Map, Value};
 
 use super::{
+    memo::Memo,
     report::{PathStep, ValueFault, ValueProblem, explain},
     rules::{Node, NodeId, ROOT, Rules, SchemaOrigin, Type, UnknownFields, type_of},
 };
@@ -54,7 +53,7 @@ impl UntaggedCheck {
         decode: fn(&Value) -> Option<DiscardedErrors>,
     ) -> Result<(), String> {
         let walk = |errors| {
-            VariantWalk { rules: &self.0, errors, known: HashMap::new() }
+            VariantWalk { rules: &self.0, errors, known: Memo::default() }
                 .part(ROOT, arguments)
                 .suspect
         };
@@ -74,9 +73,7 @@ struct VariantWalk<'a> {
     rules: &'a Rules,
     /// The errors that were counted while decoding. `None` in the first walk.
     errors: Option<&'a DiscardedErrors>,
-    /// Cached predictions for the targets of references, by node and by the value's address.
-    /// Without them, nested enums would take exponential time.
-    known: HashMap<(NodeId, *const Value), Prediction<'a>>,
+    known: Memo<Prediction<'a>>,
 }
 
 impl<'a> VariantWalk<'a> {
@@ -97,6 +94,7 @@ impl<'a> VariantWalk<'a> {
 
     fn visit(&mut self, id: NodeId, value: &'a Value) -> Prediction<'a> {
         let node = &self.rules.nodes[id];
+        self.known.step(value);
         let mut prediction = own_prediction(id, node, value);
         match value {
             _ if prediction.shape == ShapeMatch::Other => return prediction,
@@ -132,16 +130,7 @@ impl<'a> VariantWalk<'a> {
     }
 
     fn remembered(&mut self, id: NodeId, value: &'a Value) -> Prediction<'a> {
-        let key = (id, ptr::from_ref(value));
-        if let Some(prediction) = self.known.get(&key) {
-            return prediction.clone();
-        }
-        // A reference that leads back to itself finds this empty prediction, which ends the
-        // recursion.
-        self.known.insert(key, Prediction::default());
-        let prediction = self.visit(id, value);
-        self.known.insert(key, prediction.clone());
-        prediction
+        Memo::recall(self, |walk| &mut walk.known, (id, value), |walk| walk.visit(id, value))
     }
 
     fn object(&mut self, node: &Node, fields: &'a Map<String, Value>) -> Prediction<'a> {

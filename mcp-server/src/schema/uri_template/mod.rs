@@ -23,11 +23,22 @@ use std::cmp::Reverse;
 use serde_json::{Map, Value};
 
 use part::{TemplatePart, VariableSlot};
+use token::Token;
 
 /// A parsed template that URIs can be matched against.
 #[derive(Clone, Debug)]
 pub(crate) struct UriTemplate {
     parts: Vec<TemplatePart>,
+}
+
+/// A URI that is decoded once, to be matched against many templates.
+pub(crate) struct DecodedUri(Vec<Token>);
+
+impl DecodedUri {
+    /// `None` if its escapes are not UTF-8, so that it matches no template.
+    pub(crate) fn new(uri: &str) -> Option<Self> {
+        token::decode(uri).map(Self)
+    }
 }
 
 /// How narrow a template is. Among the templates that match one URI, the greatest wins.
@@ -61,9 +72,8 @@ impl UriTemplate {
     ///
     /// A value is a string. That of an exploded variable is a list of strings, or a map of
     /// strings where the URI holds `key=value` pairs.
-    pub(crate) fn matches(&self, uri: &str) -> Option<Map<String, Value>> {
-        let uri = token::decode(uri)?;
-        values::read(&split::among(&self.parts, &uri)?)
+    pub(crate) fn matches(&self, uri: &DecodedUri) -> Option<Map<String, Value>> {
+        values::read(&split::among(&self.parts, &uri.0)?)
     }
 
     /// A template ranks higher if it has more literal text. Ties go to the one whose variables can

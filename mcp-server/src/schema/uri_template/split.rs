@@ -24,7 +24,11 @@ pub(super) fn among<'a>(
     parts: &'a [TemplatePart],
     uri: &'a [Token],
 ) -> Option<Vec<(&'a VariableSlot, &'a [Token])>> {
-    let fits = fits(parts, uri);
+    // Most of a server's templates differ from a URI in their first characters.
+    if matches!(parts.first(), Some(TemplatePart::Literal(start)) if !uri.starts_with(start)) {
+        return None;
+    }
+    let fits = fits(parts, uri)?;
     let mut filled = Vec::new();
     let (mut index, mut position) = (0, 0);
     while let Some(part) = parts.get(index) {
@@ -47,8 +51,8 @@ pub(super) fn among<'a>(
 }
 
 /// The backward pass. Its table is indexed by part, then by position in the URI, with one more of
-/// each for the end.
-fn fits(parts: &[TemplatePart], uri: &[Token]) -> Vec<Vec<RestMatch>> {
+/// each for the end. `None` as soon as some literal fits nowhere.
+fn fits(parts: &[TemplatePart], uri: &[Token]) -> Option<Vec<Vec<RestMatch>>> {
     let mut fits = vec![vec![RestMatch::No; uri.len() + 1]; parts.len() + 1];
     fits[parts.len()][uri.len()] = RestMatch::WithPart;
     for (index, part) in parts.iter().enumerate().rev() {
@@ -56,16 +60,23 @@ fn fits(parts: &[TemplatePart], uri: &[Token]) -> Vec<Vec<RestMatch>> {
         let row = &mut earlier[index];
         match part {
             TemplatePart::Literal(tokens) => {
+                let mut fits_somewhere = false;
                 for (position, window) in uri.windows(tokens.len()).enumerate() {
-                    if later[0][position + tokens.len()] != RestMatch::No && window == tokens {
-                        row[position] = RestMatch::WithPart;
+                    if later[0][position + tokens.len()] != RestMatch::No
+                        && window[0] == tokens[0]
+                        && window == tokens
+                    {
+                        (row[position], fits_somewhere) = (RestMatch::WithPart, true);
                     }
+                }
+                if !fits_somewhere {
+                    return None;
                 }
             }
             TemplatePart::Slot(slot) => fit_slot(slot, uri, row, later),
         }
     }
-    fits
+    Some(fits)
 }
 
 fn fit_slot(slot: &VariableSlot, uri: &[Token], row: &mut [RestMatch], later: &[Vec<RestMatch>]) {

@@ -5,17 +5,21 @@ use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::UriTemplate;
+use super::{DecodedUri, UriTemplate};
 
 fn parse(template: &str) -> UriTemplate {
     UriTemplate::parse(template).unwrap()
 }
 
+fn matches(template: &UriTemplate, uri: &str) -> Option<Map<String, Value>> {
+    template.matches(&DecodedUri::new(uri)?)
+}
+
 /// The variables as an object, or null for no match.
 fn matched(template: &str, uri: &str) -> Value {
-    parse(template).matches(uri).into()
+    matches(&parse(template), uri).into()
 }
 
 #[track_caller]
@@ -146,7 +150,7 @@ fn the_narrower_template_ranks_higher() {
         ("docs://a/b?q=1", "docs://{+path}{?q}", "docs://{+path}"),
     ] {
         let (narrow, wide) = (parse(narrow), parse(wide));
-        assert!(narrow.matches(uri).is_some() && wide.matches(uri).is_some(), "{uri}");
+        assert!(matches(&narrow, uri).is_some() && matches(&wide, uri).is_some(), "{uri}");
         assert!(narrow.specificity() > wide.specificity(), "{narrow:?} against {wide:?}");
     }
 }
@@ -206,7 +210,7 @@ proptest! {
         let possible = uri.rsplit_once('/').is_some_and(|(head, last)| {
             !last.is_empty() && head.match_indices('-').any(|(at, _)| at > 0 && at + 1 < head.len())
         });
-        let rebuilt = parse("{+a}-{+b}/{c}").matches(&uri).map(|values| {
+        let rebuilt = matches(&parse("{+a}-{+b}/{c}"), &uri).map(|values| {
             let [a, b, c] = ["a", "b", "c"].map(|name| values[name].as_str().unwrap());
             format!("{a}-{b}/{c}")
         });
@@ -219,7 +223,7 @@ proptest! {
         uris in prop::collection::vec("([abé/?#&;=,.%]|%2F){0,6}", 32),
     ) {
         let template = parse(&template);
-        for values in uris.iter().filter_map(|uri| template.matches(uri)) {
+        for values in uris.iter().filter_map(|uri| matches(&template, uri)) {
             prop_assert!(values.keys().all(|key| template.variables().any(|name| name == key)));
             for name in template.variables() {
                 prop_assert!(values.contains_key(name) || template.is_optional(name));

@@ -16,6 +16,9 @@ use crate::{
 
 pub(crate) fn complete(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let CompleteRequestParams { reference, argument, context, .. } = request.params()?;
+    if let Reference::Resource(resource) = &reference {
+        request.check_uris(&[&resource.uri])?;
+    }
     let (snapshot, caller) = (&request.snapshot, request.caller());
     let resolve = |uri| caller.resolve(snapshot, uri).map(|(entry, _)| entry.definition());
     let (prompt, template) = match &reference {

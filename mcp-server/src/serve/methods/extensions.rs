@@ -1,9 +1,6 @@
 //! The methods that extensions add.
 
-use std::collections::BTreeMap;
-
 use mcp_protocol::ErrorCode;
-use serde_json::value::RawValue;
 
 use crate::{
     base::{ToolError, excerpt, json},
@@ -18,13 +15,8 @@ pub(crate) fn call(request: &Request<'_>) -> Result<Exchange, ToolError> {
         let message = format!("Method not found: {}", excerpt(name));
         return Err(ToolError::protocol(ErrorCode::METHOD_NOT_FOUND, message));
     };
-    // `dispatch` has checked `params`. If they do not decode, they are absent, `null` or `[]`.
-    let mut params: BTreeMap<String, Box<RawValue>> = request.params().unwrap_or_default();
-    params.remove("_meta");
-    rounds::start(
-        request,
-        name,
-        Some(json::encode(&params).into()),
-        Handler::Method(method.clone()),
-    )
+    // `dispatch` has checked `params`. If they are no object, they are absent, `null` or `[]`.
+    let params = request.raw.params.text.and_then(|all| json::without(all, |name| name == "_meta"));
+    let params = params.unwrap_or_else(|| "{}".into());
+    rounds::start(request, name, Some(params.into()), Handler::Method(method.clone()))
 }

@@ -23,9 +23,6 @@ use crate::{
     wire::Outgoing,
 };
 
-/// An older client's subscriptions are rewritten whole with each change, so each URI is kept short.
-const MAX_WATCHED_URI_BYTES: usize = 8 * 1024;
-
 /// Opens a modern client's subscription, which lasts as long as its request.
 pub(crate) fn listen(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let filter = request.params::<SubscriptionsListenRequestParams>()?.notifications;
@@ -34,6 +31,7 @@ pub(crate) fn listen(request: &Request<'_>) -> Result<Exchange, ToolError> {
     if uris.len().max(task_count) > request.server.limits().watched_resources {
         return Err(too_many_watched(request));
     }
+    request.check_uris(uris)?;
     if request.inbound.reply_only {
         let message = "A subscription needs a client that accepts a stream in reply";
         return Err(ToolError::protocol(ErrorCode::INVALID_REQUEST, message));
@@ -112,11 +110,6 @@ fn subscription_meta(id: &RequestId) -> JsonObject {
 /// out on its `change_stream`.
 pub(crate) async fn change(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let uri = required("uri", request.raw.params.uri)?;
-    if uri.len() > MAX_WATCHED_URI_BYTES {
-        return Err(ToolError::invalid_params(format_args!(
-            "The URI is past the limit of {MAX_WATCHED_URI_BYTES} bytes for a subscription"
-        )));
-    }
     let peer = request.peer.as_ref().ok_or_else(|| {
         ToolError::invalid_params("A subscription needs the session that `initialize` begins")
     })?;

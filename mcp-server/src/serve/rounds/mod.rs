@@ -26,7 +26,10 @@ use super::{
     supervise::{Role, within_time_limit},
 };
 use crate::{
-    base::{ToolError, panic_error, runtime::Handle},
+    base::{
+        ToolError, panic_error,
+        runtime::{self, Handle},
+    },
     core::{Call, Ctx, Handler, Invocation, Next, Output},
     durable::{Found, Lease, another_store, find_record},
     replay::{Attempt, Ending, Journal, ReleaseReason},
@@ -52,8 +55,12 @@ pub(super) fn start(
     let role = if is_later_round { Role::Ending } else { Role::Call };
     let (peer, silent) =
         (request.peer.clone(), invocation.is_silent(&call).then(|| invocation.clone()));
+    let is_large = runtime::is_large(request.raw.text.len());
     let work = move |call| async move {
         let rounds = Rounds { call, invocation, peer };
+        if is_large {
+            return rounds.run_off_workers(previous).await;
+        }
         let outcome = rounds.run(previous).await;
         outcome.unwrap_or_else(|error| Some(rounds.error_reply(error)))
     };
@@ -69,7 +76,15 @@ pub(super) async fn resume_task(
     lease: Lease,
 ) -> Option<Outgoing> {
     let rounds = Rounds { call, invocation: invocation.into(), peer: None };
-    _ = rounds.attempt(rounds.context(Attempt::of(journal), Some(lease))).await;
+    let is_large = runtime::is_large(rounds.invocation.arguments.as_ref().map_or(0, Bytes::len));
+    let work = Box::pin(async move {
+        _ = rounds.attempt(rounds.context(Attempt::of(journal), Some(lease))).await;
+    });
+    if is_large {
+        runtime::off_workers(work).await
+    } else {
+        work.await
+    }
     None
 }
 
@@ -112,6 +127,16 @@ impl Rounds {
                 Then::End(reply) => return Ok(reply),
             };
         }
+    }
+
+    /// No `async fn`, so that the boxed future takes no room in that of every other call.
+    fn run_off_workers(
+        self,
+        previous: Option<Box<PreviousRound>>,
+    ) -> impl Future<Output = Option<Outgoing>> {
+        runtime::off_workers(Box::pin(async move {
+            self.run(previous).await.unwrap_or_else(|error| Some(self.error_reply(error)))
+        }))
     }
 
     fn context(&self, attempt: Attempt, lease: Option<Lease>) -> AttemptGuard {
