@@ -3,6 +3,7 @@
 mod access;
 mod apps;
 mod catalog;
+mod catalog_model;
 mod connection;
 mod definitions;
 mod errors;

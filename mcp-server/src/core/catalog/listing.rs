@@ -1,13 +1,11 @@
 //! A server's definitions at one moment, and their encoded lists.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use mcp_protocol::Revision;
 use serde_json::{Map, Value};
 
+use super::update::Set;
 use crate::{
     core::{
         access::{Caller, Entry},
@@ -50,7 +48,7 @@ impl Snapshot {
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         fn of<D: Definition>(listing: &Listing<D>) -> impl Iterator<Item = Entry<'_>> {
-            listing.entries.iter().map(|(key, definition)| Entry::new(key, definition))
+            listing.by_key.iter().map(|(key, definition)| Entry::new(key, definition))
         }
         let named = of(&self.tools).chain(of(&self.prompts));
         named.chain(of(&self.resources)).chain(of(&self.templates))
@@ -59,9 +57,14 @@ impl Snapshot {
 
 /// One kind's definitions, sorted by key. That order is the same on every replica, and lets a
 /// cursor stay valid while definitions come and go.
+///
+/// An update shares most of `by_key` with the listing before it. What takes time in proportion to
+/// the size is made on first use.
 pub(crate) struct Listing<D> {
-    entries: Vec<(String, D)>,
-    has_conditions: bool,
+    by_key: Set<D>,
+    /// How many entries have conditions.
+    conditional: usize,
+    entries: OnceLock<Vec<(String, D)>>,
     encoded: [OnceLock<Encoded>; Revision::ALL.len()],
 }
 
@@ -80,28 +83,39 @@ pub(crate) struct Page<'a> {
 
 impl<D> Default for Listing<D> {
     fn default() -> Self {
-        Self { entries: Vec::new(), has_conditions: false, encoded: Default::default() }
+        let (by_key, conditional, entries, encoded) = Default::default();
+        Self { by_key, conditional, entries, encoded }
     }
 }
 
 impl<D: Definition> Listing<D> {
-    pub(super) fn new(entries: BTreeMap<String, D>) -> Self {
-        let has_conditions =
-            entries.iter().any(|(key, d)| !Entry::new(key, d).conditions().is_empty());
-        Self { entries: entries.into_iter().collect(), has_conditions, ..Self::default() }
+    /// The same entries, for [`set`](Self::set) to change before anything reads them.
+    pub(super) fn draft(&self) -> Self {
+        Self { by_key: self.by_key.clone(), conditional: self.conditional, ..Self::default() }
+    }
+
+    /// Adds, replaces or removes an entry of a draft.
+    pub(super) fn set(&mut self, key: String, definition: Option<&D>) {
+        let has_conditions = |d: &D| !Entry::new(&key, d).conditions().is_empty();
+        self.conditional += usize::from(definition.is_some_and(has_conditions));
+        self.conditional -= usize::from(self.by_key.get(&key).is_some_and(has_conditions));
+        match definition {
+            Some(definition) => self.by_key.insert_mut(key, definition.clone()),
+            None => _ = self.by_key.remove_mut(&key),
+        }
     }
 
     pub(crate) fn has_conditions(&self) -> bool {
-        self.has_conditions
+        self.conditional > 0
     }
 
     pub(crate) fn entries(&self) -> &[(String, D)] {
-        &self.entries
+        self.entries
+            .get_or_init(|| self.by_key.iter().map(|(key, d)| (key.clone(), d.clone())).collect())
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&D> {
-        let index = self.entries.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?;
-        Some(&self.entries[index].1)
+        self.by_key.get(key)
     }
 
     /// Up to `size` of the entries that the caller sees.
@@ -112,20 +126,21 @@ impl<D: Definition> Listing<D> {
         after: Option<&str>,
         size: usize,
     ) -> Page<'_> {
-        let start = self.entries.partition_point(|(key, _)| Some(key.as_str()) <= after);
+        let entries = self.entries();
+        let start = entries.partition_point(|(key, _)| Some(key.as_str()) <= after);
         let Encoded { json, bounds } = self.encoded(revision);
         let run = |from: usize, to: usize| {
             let json = &json[bounds[from]..bounds[to]];
             json.strip_suffix(b",").unwrap_or(json)
         };
-        let key = |index: usize| self.entries[index].0.as_str();
+        let key = |index: usize| entries[index].0.as_str();
         if caller.sees_all(self) {
-            let end = start.saturating_add(size).min(self.entries.len());
-            let more_after = (end < self.entries.len()).then(|| key(end - 1));
+            let end = start.saturating_add(size).min(entries.len());
+            let more_after = (end < entries.len()).then(|| key(end - 1));
             return Page { runs: vec![run(start, end)], more_after };
         }
-        let mut seen = (start..self.entries.len())
-            .filter(|&index| caller.sees(Entry::new(key(index), &self.entries[index].1)));
+        let mut seen = (start..entries.len())
+            .filter(|&index| caller.sees(Entry::new(key(index), &entries[index].1)));
         let page: Vec<usize> = seen.by_ref().take(size).collect();
         Page {
             runs: page.iter().map(|&index| run(index, index + 1)).collect(),
@@ -136,7 +151,7 @@ impl<D: Definition> Listing<D> {
     fn encoded(&self, revision: Revision) -> &Encoded {
         self.encoded[revision as usize].get_or_init(|| {
             let (mut json, mut bounds) = (Vec::new(), vec![0]);
-            for (key, definition) in &self.entries {
+            for (key, definition) in self.entries() {
                 json.extend(definition.encode(key, revision));
                 json.push(b',');
                 bounds.push(json.len());

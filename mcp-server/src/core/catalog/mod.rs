@@ -5,6 +5,7 @@ mod published;
 mod update;
 
 use std::{
+    collections::BTreeSet,
     fmt,
     marker::PhantomData,
     sync::{Arc, Weak},
@@ -13,6 +14,7 @@ use std::{
 pub(crate) use listing::{Listing, Snapshot};
 use parking_lot::Mutex;
 pub(crate) use published::Published;
+use update::Edited;
 pub(crate) use update::{Definitions, Stored};
 pub use update::{RegistryChange, Update};
 
@@ -25,8 +27,9 @@ use super::definition::{BuildError, Definition, Fault, Prompt, Resource, Resourc
 /// finishes on the definition that it was checked against.
 ///
 /// A catalog belongs to one server, and each replica loads its own. An update takes time in
-/// proportion to the size of the kinds that it touches, or of all if an extension checks
-/// them, so make many changes in one.
+/// proportion to the number of its changes. The next list of a kind that changed is encoded anew,
+/// and an extension that [checks](crate::Extension::check) definitions is given all of them for
+/// each update.
 ///
 /// ```
 /// use mcp_server::{Catalog, Server, Tool};
@@ -44,8 +47,8 @@ pub struct Catalog(Arc<Mutex<Contents>>);
 #[derive(Default)]
 struct Contents {
     definitions: Definitions,
-    /// The server that mounted it, and its index among that server's sources.
-    mount: Option<(Weak<Published>, usize)>,
+    /// The server that mounted it, and the prefix that it has there.
+    mount: Option<(Weak<Published>, String)>,
 }
 
 impl Catalog {
@@ -78,17 +81,18 @@ impl Catalog {
     pub fn apply(&self, update: Update) -> Result<RegistryChange, BuildError> {
         let (edits, mut faults) = update.check();
         let mut contents = self.0.lock();
-        let mut next = contents.definitions.clone();
-        edits.into_iter().for_each(|edit| edit(&mut next));
+        let (mut next, mut keys) = (contents.definitions.clone(), BTreeSet::new());
+        edits.into_iter().for_each(|edit| edit(&mut next, &mut keys));
+        let edited = Edited { before: &contents.definitions, now: &next, keys: &keys };
         let mount = contents.mount.as_ref();
-        match mount.and_then(|(server, source)| Some((server.upgrade()?, *source))) {
-            Some((server, source)) => server.replace(source, &next, faults)?,
+        match mount.and_then(|(server, prefix)| Some((server.upgrade()?, prefix))) {
+            Some((server, prefix)) => server.update(prefix, edited, faults)?,
             None => {
-                faults.extend(next.key_faults(&contents.definitions));
+                faults.extend(edited.key_faults());
                 BuildError::check(faults)?;
             }
         }
-        let change = next.change_from(&contents.definitions);
+        let change = edited.change();
         let previous = std::mem::replace(&mut contents.definitions, next);
         // Unlocks first: dropping a handler runs its author's code, which may use this catalog.
         drop(contents);
@@ -104,8 +108,8 @@ impl Catalog {
             let message = format!("the one with prefix `{prefix}` is mounted already");
             return faults.push(Fault::new("setting", "catalog", message));
         }
-        let source = server.add_source(prefix, &contents.definitions, faults);
-        contents.mount = Some((Arc::downgrade(server), source));
+        server.add_source(prefix, &contents.definitions, faults);
+        contents.mount = Some((Arc::downgrade(server), prefix.to_owned()));
     }
 }
 

@@ -1,9 +1,6 @@
 //! Merges a server's sources of definitions into the snapshot that requests read.
 
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
@@ -11,7 +8,7 @@ use parking_lot::Mutex;
 use super::{
     Definitions,
     listing::{Listing, Snapshot},
-    update::{key_faults, prefixed},
+    update::{Edited, prefixed},
 };
 use crate::{
     core::{
@@ -29,8 +26,8 @@ pub(crate) struct Published {
     pub(crate) extensions: Extensions,
     listeners: Arc<Listeners>,
     snapshot: ArcSwap<Snapshot>,
-    /// The prefix and definitions of the builder, and then of each catalog.
-    sources: Mutex<Vec<(String, Definitions)>>,
+    /// Held from reading the snapshot to replacing it, since several catalogs may change at once.
+    updating: Mutex<()>,
 }
 
 impl Published {
@@ -39,58 +36,49 @@ impl Published {
         extensions: Extensions,
         listeners: &Arc<Listeners>,
     ) -> Arc<Self> {
-        let (listeners, (snapshot, sources)) = (listeners.clone(), Default::default());
-        Arc::new(Self { states, extensions, listeners, snapshot, sources })
+        let (listeners, (snapshot, updating)) = (listeners.clone(), Default::default());
+        Arc::new(Self { states, extensions, listeners, snapshot, updating })
     }
 
     pub(crate) fn load(&self) -> Guard<Arc<Snapshot>> {
         self.snapshot.load()
     }
 
-    /// Adds a source while the server is being built, and gives its index. Faulty definitions are
-    /// published too, so that the extensions' checks see them and the build reports every fault.
-    pub(crate) fn add_source(
-        &self,
-        prefix: &str,
-        definitions: &Definitions,
-        faults: &mut Vec<Fault>,
-    ) -> usize {
-        let mut sources = self.sources.lock();
-        let source = sources.len();
-        sources.push((prefix.to_owned(), Definitions::default()));
-        let (snapshot, _) = self.merge(&sources, source, definitions, faults);
-        sources[source].1 = definitions.clone();
+    /// Adds the definitions of the builder or a catalog while the server is being built. Faulty
+    /// ones are published too, so that the extensions' checks see them and the build reports every
+    /// fault.
+    pub(crate) fn add_source(&self, prefix: &str, now: &Definitions, faults: &mut Vec<Fault>) {
+        let _updating = self.updating.lock();
+        let edited = Edited { before: &Definitions::default(), now, keys: &now.keys() };
+        let (snapshot, _) = self.merge(prefix, edited, faults);
         self.snapshot.store(Arc::new(snapshot));
-        source
     }
 
-    /// Replaces a source's definitions and tells the listeners, unless there is any fault.
+    /// Publishes the changes to a source and tells the listeners, unless there is any fault.
     /// `faults` are those that were found so far.
-    pub(super) fn replace(
+    pub(super) fn update(
         &self,
-        source: usize,
-        next: &Definitions,
+        prefix: &str,
+        edited: Edited<'_>,
         mut faults: Vec<Fault>,
     ) -> Result<(), BuildError> {
-        let mut sources = self.sources.lock();
-        let (snapshot, changed) = self.merge(&sources, source, next, &mut faults);
+        let _updating = self.updating.lock();
+        let (snapshot, changed) = self.merge(prefix, edited, &mut faults);
         faults.extend(self.extensions.check(&snapshot));
         BuildError::check(faults)?;
-        sources[source].1 = next.clone();
         self.snapshot.store(Arc::new(snapshot));
         self.listeners.lists_changed(changed);
         Ok(())
     }
 
-    /// The snapshot that the server would have if `source` had `next`, and the lists that differ.
+    /// The snapshot that the server would have after the changes, and the lists that differ.
     fn merge(
         &self,
-        sources: &[(String, Definitions)],
-        source: usize,
-        next: &Definitions,
+        prefix: &str,
+        edited: Edited<'_>,
         faults: &mut Vec<Fault>,
     ) -> (Snapshot, Lists) {
-        let mut merge = Merge { published: self, sources, source, next, faults };
+        let mut merge = Merge { published: self, prefix, edited, faults };
         let mut snapshot = Snapshot::clone(&self.snapshot.load());
         let changed = Lists {
             tools: merge.kind(&mut snapshot.tools),
@@ -102,47 +90,37 @@ impl Published {
 }
 
 struct Merge<'a> {
-    sources: &'a [(String, Definitions)],
-    source: usize,
-    next: &'a Definitions,
     published: &'a Published,
+    prefix: &'a str,
+    edited: Edited<'a>,
     faults: &'a mut Vec<Fault>,
 }
 
 impl Merge<'_> {
-    /// Rebuilds one kind's listing if the kind changed, and gives whether it did.
+    /// Replaces one kind's listing if the kind changed, and gives whether it did.
     fn kind<D: Definition>(&mut self, listing: &mut Arc<Listing<D>>) -> bool {
-        let (prefix, before) = &self.sources[self.source];
-        let (before, now) = (D::set(before), D::set(self.next));
-        if Arc::ptr_eq(before, now)
-            || before.len() == now.len() && before.values().zip(now.values()).all(|(a, b)| a.is(b))
-        {
+        let mut differences = self.edited.differences::<D>().peekable();
+        if differences.peek().is_none() {
             return false;
         }
-        self.faults.extend(key_faults(prefix, before, now));
-
-        let mut merged = BTreeMap::new();
-        let others = self.sources.iter().enumerate().filter(|(index, _)| *index != self.source);
-        for (_, (prefix, definitions)) in others {
-            let entries = D::set(definitions).iter();
-            merged.extend(entries.map(|(key, d)| (prefixed::<D>(prefix, key), d.clone())));
-        }
-        for (key, definition) in now.iter() {
+        self.faults.extend(self.edited.key_faults_of::<D>(self.prefix));
+        let (Published { states, extensions, .. }, mut draft) = (self.published, listing.draft());
+        for (key, before, now) in differences {
             let fault = |message| Fault::new(D::NOUN, key, message);
-            let (Published { states, extensions, .. }, needs) =
-                (self.published, definition.needs());
-            let lacking = states.lacking(needs).chain(extensions.lacking(needs));
-            self.faults.extend(lacking.map(fault));
-            match merged.entry(prefixed::<D>(prefix, key)) {
-                Entry::Vacant(free) => drop(free.insert(definition.clone())),
-                Entry::Occupied(taken) => self.faults.push(fault(format!(
-                    "the server already has a {} `{}`; rename one",
-                    D::NOUN,
-                    taken.key()
-                ))),
+            if let Some(needs) = now.map(D::needs) {
+                self.faults
+                    .extend(states.lacking(needs).chain(extensions.lacking(needs)).map(fault));
+            }
+            let served = prefixed::<D>(self.prefix, key);
+            if before.is_none() && draft.get(&served).is_some() {
+                let message =
+                    format!("the server already has a {} `{served}`; rename one", D::NOUN);
+                self.faults.push(fault(message));
+            } else {
+                draft.set(served, now);
             }
         }
-        *listing = Arc::new(Listing::new(merged));
+        *listing = Arc::new(draft);
         true
     }
 }

@@ -1,13 +1,17 @@
 //! A set of definitions, and changes to it.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt};
+
+use rpds::RedBlackTreeMapSync;
 
 use crate::core::{
     access::scope_fault,
     definition::{Definition, Fault, Prompt, Resource, ResourceTemplate, Tool},
 };
 
-pub(super) type Set<D> = Arc<BTreeMap<String, D>>;
+/// Definitions by key. A clone shares all that is not changed afterwards, so a change to it takes
+/// logarithmic time.
+pub(super) type Set<D> = RedBlackTreeMapSync<String, D>;
 
 mod sealed {
     use super::*;
@@ -43,15 +47,24 @@ macro_rules! stored {
         })+
 
         impl Definitions {
-            pub(super) fn change_from(&self, before: &Self) -> RegistryChange {
+            /// The keys of all kinds.
+            pub(super) fn keys(&self) -> BTreeSet<String> {
+                let mut keys = BTreeSet::new();
+                $(keys.extend(self.$field.keys().cloned());)+
+                keys
+            }
+        }
+
+        impl Edited<'_> {
+            pub(super) fn change(self) -> RegistryChange {
                 let mut change = RegistryChange::default();
-                $(change.record(&before.$field, &self.$field);)+
+                $(change.record::<$kind>(self);)+
                 change
             }
 
-            /// What is wrong with the keys that `before` did not have.
-            pub(super) fn key_faults(&self, before: &Self) -> Vec<Fault> {
-                [$(key_faults("", &before.$field, &self.$field)),+].concat()
+            /// What is wrong with the keys that are new.
+            pub(super) fn key_faults(self) -> Vec<Fault> {
+                [$(self.key_faults_of::<$kind>("")),+].concat()
             }
         }
     };
@@ -59,17 +72,42 @@ macro_rules! stored {
 
 stored!(Tool: tools, Prompt: prompts, Resource: resources, ResourceTemplate: templates);
 
-pub(super) fn key_faults<D: Definition>(prefix: &str, before: &Set<D>, now: &Set<D>) -> Vec<Fault> {
-    let new = now.keys().filter(|key| !before.contains_key(*key));
-    new.filter_map(|key| Some(Fault::new(D::NOUN, key, D::key_fault(&prefixed::<D>(prefix, key))?)))
-        .collect()
+/// A source's definitions before and after an update.
+#[derive(Clone, Copy)]
+pub(super) struct Edited<'a> {
+    pub(super) before: &'a Definitions,
+    pub(super) now: &'a Definitions,
+    /// The keys, of any kind, under which the two may differ. No others are looked at.
+    pub(super) keys: &'a BTreeSet<String>,
+}
+
+impl<'a> Edited<'a> {
+    /// Each key of one kind whose definition differs, with what it had before and has now.
+    pub(super) fn differences<D: Definition>(
+        self,
+    ) -> impl Iterator<Item = (&'a str, Option<&'a D>, Option<&'a D>)> {
+        let (before, now) = (D::set(self.before), D::set(self.now));
+        let all = self.keys.iter().map(|key| (key.as_str(), before.get(key), now.get(key)));
+        all.filter(|(_, before, now)| match (before, now) {
+            (Some(before), Some(now)) => !before.is(now),
+            _ => before.is_some() || now.is_some(),
+        })
+    }
+
+    pub(super) fn key_faults_of<D: Definition>(self, prefix: &str) -> Vec<Fault> {
+        let fault =
+            |key| Some(Fault::new(D::NOUN, key, D::key_fault(&prefixed::<D>(prefix, key))?));
+        let new = self.differences::<D>().filter(|(_, before, _)| before.is_none());
+        new.filter_map(|(key, ..)| fault(key)).collect()
+    }
 }
 
 pub(super) fn prefixed<D: Definition>(prefix: &str, key: &str) -> String {
     [if D::PREFIXED { prefix } else { "" }, key].concat()
 }
 
-type Edit = Box<dyn FnOnce(&mut Definitions) + Send + Sync>;
+/// Changes definitions, and adds each key that it touches to the set.
+type Edit = Box<dyn FnOnce(&mut Definitions, &mut BTreeSet<String>) + Send + Sync>;
 type Check = Box<dyn FnOnce() -> Vec<Fault> + Send + Sync>;
 
 /// Changes to any kinds of definition, which [`Catalog::apply`](crate::Catalog::apply) makes
@@ -97,23 +135,29 @@ impl Update {
 
     /// Makes these the only definitions of their kind. Two with one name are a fault.
     pub fn replace_all<D: Definition>(mut self, definitions: impl IntoIterator<Item = D>) -> Self {
-        let mut set = BTreeMap::new();
+        let mut set = Set::default();
         for definition in definitions {
             self.check_later(&definition);
-            if let Some(twin) = set.insert(definition.key().to_owned(), definition) {
-                let fault = Fault::new(D::NOUN, twin.key(), "it is defined twice; rename one");
+            let key = definition.key().to_owned();
+            if set.contains_key(&key) {
+                let fault = Fault::new(D::NOUN, &key, "it is defined twice; rename one");
                 self.checks.push(Box::new(|| vec![fault]));
             }
+            set.insert_mut(key, definition);
         }
-        self.edits.push(Box::new(|all| *D::set_mut(all) = Arc::new(set)));
+        self.edits.push(Box::new(|all, touched| {
+            touched.extend(D::set(all).keys().chain(set.keys()).cloned());
+            *D::set_mut(all) = set;
+        }));
         self
     }
 
     /// Adds a definition, in place of any with the same name or URI.
     pub fn insert<D: Definition>(mut self, definition: D) -> Self {
         self.check_later(&definition);
-        self.edits.push(Box::new(|all| {
-            Arc::make_mut(D::set_mut(all)).insert(definition.key().to_owned(), definition);
+        self.edits.push(Box::new(|all, touched| {
+            touched.insert(definition.key().to_owned());
+            D::set_mut(all).insert_mut(definition.key().to_owned(), definition);
         }));
         self
     }
@@ -121,7 +165,10 @@ impl Update {
     /// Removes the definition of kind `D` with this name or URI, if there is one.
     pub fn remove<D: Definition>(mut self, key: impl Into<String>) -> Self {
         let key = key.into();
-        self.edits.push(Box::new(move |all| drop(Arc::make_mut(D::set_mut(all)).remove(&key))));
+        self.edits.push(Box::new(|all, touched| {
+            D::set_mut(all).remove_mut(&key);
+            touched.insert(key);
+        }));
         self
     }
 
@@ -143,7 +190,7 @@ impl Update {
     pub(crate) fn into_definitions(self) -> (Definitions, Vec<Fault>) {
         let (edits, faults) = self.check();
         let mut definitions = Definitions::default();
-        edits.into_iter().for_each(|edit| edit(&mut definitions));
+        edits.into_iter().for_each(|edit| edit(&mut definitions, &mut BTreeSet::new()));
         (definitions, faults)
     }
 }
@@ -172,17 +219,14 @@ impl RegistryChange {
         self.added.is_empty() && self.removed.is_empty() && self.replaced.is_empty()
     }
 
-    fn record<D: Definition>(&mut self, before: &Set<D>, now: &Set<D>) {
-        if Arc::ptr_eq(before, now) {
-            return;
+    fn record<D: Definition>(&mut self, edited: Edited<'_>) {
+        for (key, before, now) in edited.differences::<D>() {
+            let list = match (before, now) {
+                (None, _) => &mut self.added,
+                (_, None) => &mut self.removed,
+                _ => &mut self.replaced,
+            };
+            list.push(key.to_owned());
         }
-        for (key, definition) in now.iter() {
-            match before.get(key) {
-                None => self.added.push(key.clone()),
-                Some(old) if !old.is(definition) => self.replaced.push(key.clone()),
-                Some(_) => {}
-            }
-        }
-        self.removed.extend(before.keys().filter(|key| !now.contains_key(*key)).cloned());
     }
 }
