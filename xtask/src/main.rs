@@ -26,12 +26,16 @@ mod patterns;
 mod postgres;
 mod process;
 #[cfg(unix)]
+mod release;
+#[cfg(unix)]
 mod semver;
 #[cfg(target_os = "linux")]
 mod service;
 mod spec;
 #[cfg(target_os = "linux")]
 mod stress;
+#[cfg(target_os = "linux")]
+mod upgrade;
 mod workspace;
 
 use std::{process::ExitCode, time::Duration};
@@ -83,6 +87,12 @@ enum Task {
     /// Holds the PostgreSQL store to its contract, on a real server
     #[cfg(target_os = "linux")]
     Postgres,
+    /// Runs the last release beside this tree on one store, and passes calls between them
+    #[cfg(target_os = "linux")]
+    Upgrade(upgrade::Options),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    UpgradeServer(upgrade::fixture::Options),
     /// Buys from replicas that are killed and frozen, and audits every charge
     #[cfg(target_os = "linux")]
     Chaos(chaos::Options),
@@ -116,6 +126,10 @@ fn main() -> ExitCode {
         Task::Bench(options) => bench::run(&options),
         #[cfg(target_os = "linux")]
         Task::Postgres => postgres::check(),
+        #[cfg(target_os = "linux")]
+        Task::Upgrade(options) => upgrade::check(&options),
+        #[cfg(target_os = "linux")]
+        Task::UpgradeServer(options) => upgrade::fixture::serve(options),
         #[cfg(target_os = "linux")]
         Task::Chaos(options) => chaos::check(&options),
         #[cfg(target_os = "linux")]

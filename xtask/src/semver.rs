@@ -12,10 +12,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{library::Library, process, workspace};
-
-/// The release whose API is promised.
-const BASELINE: &str = "982e578429b6";
+use crate::{
+    library::Library,
+    process,
+    release::{self, REVISION},
+    workspace,
+};
 
 const TOOL: &str = "cargo-semver-checks";
 const TOOL_VERSION: &str = "0.51.0";
@@ -36,14 +38,11 @@ pub(crate) fn check(options: &Options) -> Result<()> {
     ensure!(tool.is_file(), "{TOOL} is missing; run `cargo xtask semver --install`");
 
     let scratch = workspace::scratch("semver")?;
-    let baseline = check_out_baseline(&scratch)?;
+    let baseline = release::check_out()?;
     let rustdoc = write_rustdoc(&scratch)?;
-    let new = describe(workspace::cargo(), &rustdoc, &scratch.join("new"))?;
-    let mut cargo = workspace::cargo();
-    // Cargo would take the two workspaces' crates for the same ones, and reuse one as the other.
-    // Under a wrapper, even one that does nothing, it keeps them apart.
-    cargo.current_dir(&baseline).env("RUSTC_WORKSPACE_WRAPPER", "env");
-    let old = describe(cargo, &rustdoc, &scratch.join("old"))?;
+    let (old, new) = (scratch.join("old"), scratch.join("new"));
+    describe(workspace::cargo_into(&new), &rustdoc)?;
+    describe(release::cargo(&baseline, &old), &rustdoc)?;
 
     let libraries = Library::all(workspace::root())?;
     let mut faults = Vec::new();
@@ -54,13 +53,13 @@ pub(crate) fn check(options: &Options) -> Result<()> {
             continue;
         };
         faults.extend(lost_features(&promised, library));
-        let json = format!("{}.json", promised.crate_name());
+        let json = format!("doc/{}.json", promised.crate_name());
         if !is_compatible(&tool, name, &old.join(&json), &new.join(&json))? {
             faults.push(format!("{name} fails {TOOL}"));
         }
     }
-    ensure!(faults.is_empty(), "since {BASELINE}: {}", faults.join("; "));
-    println!("{TOOL} finds no breaking change since {BASELINE}, and no feature is lost.");
+    ensure!(faults.is_empty(), "since {REVISION}: {}", faults.join("; "));
+    println!("{TOOL} finds no breaking change since {REVISION}, and no feature is lost.");
     Ok(())
 }
 
@@ -77,20 +76,6 @@ fn install(home: &Path) -> Result<()> {
     process::output(&mut cargo).map(drop)
 }
 
-fn check_out_baseline(scratch: &Path) -> Result<PathBuf> {
-    let folder = scratch.join("baseline");
-    fs::create_dir(&folder)?;
-    let git = |arguments: &[&str]| {
-        let mut git = Command::new("git");
-        git.current_dir(workspace::root()).env("GIT_INDEX_FILE", scratch.join("index"));
-        process::output(git.arg("--work-tree").arg(&folder).args(arguments))
-    };
-    git(&["read-tree", BASELINE])
-        .with_context(|| format!("this clone lacks {BASELINE}; fetch the whole history"))?;
-    git(&["checkout-index", "--all"])?;
-    Ok(folder)
-}
-
 /// A rustdoc that may write JSON, which is unstable. If cargo itself had the variable, it would
 /// compile most dependencies again.
 fn write_rustdoc(scratch: &Path) -> Result<PathBuf> {
@@ -100,17 +85,15 @@ fn write_rustdoc(scratch: &Path) -> Result<PathBuf> {
     Ok(script)
 }
 
-/// Has rustdoc describe each library of a workspace, and gives the folder of the JSON files.
-fn describe(mut cargo: Command, rustdoc: &Path, output: &Path) -> Result<PathBuf> {
+/// Has rustdoc describe each library of a workspace, in a JSON file.
+fn describe(mut cargo: Command, rustdoc: &Path) -> Result<()> {
     let flags = "-Zunstable-options --output-format=json --cap-lints=allow \
         --document-private-items --document-hidden-items";
     cargo.env("RUSTDOC", rustdoc).env("RUSTDOCFLAGS", flags);
-    cargo.env("CARGO_TARGET_DIR", output).env("CARGO_BUILD_BUILD_DIR", workspace::target());
     // There are no examples, but asking for them gives the dependencies the features that they
     // have under `cargo clippy --all-targets`, so that the two share them.
     cargo.args(["doc", "--locked", "--workspace", "--all-features", "--no-deps"]);
-    process::output(cargo.args(["--lib", "--examples"]))?;
-    Ok(output.join("doc"))
+    process::output(cargo.args(["--lib", "--examples"])).map(drop)
 }
 
 fn is_compatible(tool: &Path, name: &str, old: &Path, new: &Path) -> Result<bool> {

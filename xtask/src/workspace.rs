@@ -43,6 +43,14 @@ pub(crate) fn cargo() -> Command {
     cargo
 }
 
+/// Cargo that puts what it makes in `output`, but compiles in the usual target folder.
+#[cfg(unix)]
+pub(crate) fn cargo_into(output: &Path) -> Command {
+    let mut cargo = cargo();
+    cargo.env("CARGO_TARGET_DIR", output).env("CARGO_BUILD_BUILD_DIR", target());
+    cargo
+}
+
 /// Builds a binary of the `examples` package, and gives its path.
 pub(crate) fn build_example(name: &str) -> Result<PathBuf> {
     // Selecting the workspace and a test gives the features of `cargo test --workspace`, so that

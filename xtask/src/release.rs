@@ -1,0 +1,44 @@
+//! The last release, whose API and stored formats are promised.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use crate::{process, workspace};
+
+pub(crate) const REVISION: &str = "982e578429b6";
+
+/// Gives the folder of its source. That is kept between runs, so that cargo builds it only once.
+pub(crate) fn check_out() -> Result<PathBuf> {
+    let folder = workspace::target().join(format!("release-{REVISION}"));
+    if folder.is_dir() {
+        return Ok(folder);
+    }
+    let scratch = workspace::scratch("release")?;
+    let unfinished = scratch.join("source");
+    fs::create_dir(&unfinished)?;
+    let git = |arguments: &[&str]| {
+        let mut git = Command::new("git");
+        git.current_dir(workspace::root()).env("GIT_INDEX_FILE", scratch.join("index"));
+        process::output(git.arg("--work-tree").arg(&unfinished).args(arguments))
+    };
+    git(&["read-tree", REVISION])
+        .with_context(|| format!("this clone lacks {REVISION}; fetch the whole history"))?;
+    git(&["checkout-index", "--all"])?;
+    fs::rename(unfinished, &folder)?;
+    Ok(folder)
+}
+
+/// Cargo in the release's `source`. It shares the checkout's compiled dependencies, and puts what
+/// it makes in `output`.
+pub(crate) fn cargo(source: &Path, output: &Path) -> Command {
+    let mut cargo = workspace::cargo_into(output);
+    // Cargo would take the two workspaces' crates for the same ones, and reuse one as the other.
+    // Under a wrapper, even one that does nothing, it keeps them apart.
+    cargo.current_dir(source).env("RUSTC_WORKSPACE_WRAPPER", "env");
+    cargo
+}
