@@ -1,39 +1,41 @@
 //! The store for replicas.
 
+mod connector;
 mod notify;
+mod pool;
 mod settings;
+mod tls;
+mod url;
 
 use std::{
-    error::Error,
     fmt,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use deadpool_postgres::{Manager, Object, Pool};
-use tokio::sync::mpsc;
-use tokio_postgres::{
-    IsolationLevel, Row,
-    types::{ToSql, Type},
-};
+use tokio_postgres::{IsolationLevel, types::Type};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::{
+    connector::Connector,
+    notify::Relay,
+    pool::{CONNECTIONS, Parameters, Pool, failure, query},
+};
 use super::{
     Hints, Key, Record, Store, StoreError,
     quota::Quota,
     sql::{self, Queues},
 };
-use crate::base::{Chain, runtime};
 
-const CONNECTIONS: usize = 16;
-/// Past this a connection is given up, since it may be dead.
+/// How long a caller waits for a connection, and then for an answer.
 const TIMEOUT: Duration = Duration::from_secs(4);
-const UNSENT_HINTS: usize = 4096;
+/// After this long with no answer, a connection counts as dead.
+const SILENCE: Duration = Duration::from_secs(20);
 /// The advisory lock under which the tables are made.
 const SET_UP_LOCK: i64 = i64::from_be_bytes(*b"keel-sql");
 
 /// A store in PostgreSQL, which replicas share. It has up to 17 connections, and makes them again
-/// after an outage. Clones share them.
+/// after an outage or a failover. Clones share them.
 ///
 /// ```no_run
 /// # async fn run(builder: mcp_server::ServerBuilder) -> Result<(), mcp_server::store::StoreError> {
@@ -51,10 +53,11 @@ pub struct PostgresStore {
 struct Inner {
     pool: Pool,
     hints: Arc<Hints>,
-    unsent: mpsc::Sender<String>,
+    /// `None` behind a transaction pooler.
+    relay: Option<Relay>,
     queues: Queues,
     quota: Quota,
-    _tasks: [AbortOnDropHandle<()>; 2],
+    _sweeper: AbortOnDropHandle<()>,
 }
 
 impl PostgresStore {
@@ -62,27 +65,28 @@ impl PostgresStore {
     ///
     /// Unless the URL has `sslmode=disable`, any host but loopback needs TLS and a valid
     /// certificate. `sslmode=require` asks that of loopback too, and `sslrootcert=FILE` names
-    /// authorities in place of the system's.
+    /// authorities in place of the system's, or the server's own certificate. Of several hosts, the
+    /// one that takes writes is used. Behind a transaction pooler, add `pgbouncer=true`: replicas
+    /// then poll for each other's changes, and do not use `LISTEN`.
     ///
     /// # Errors
     ///
-    /// If the URL is malformed, the database cannot be reached, or a newer version of Keel made its
-    /// tables.
+    /// If the URL is malformed, no host can be reached and takes writes, or a newer version of
+    /// Keel made the tables.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        let (config, tls) = settings::parse(url).map_err(|error| failure(&*error))?;
-        let pool = Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(CONNECTIONS);
-        let pool = pool.build().map_err(StoreError::new)?;
-        let mut client = client(&pool).await?;
-        sql::check_format(set_up(&mut client).await.map_err(|error| failure(&error))?)?;
+        let settings = settings::parse(url).map_err(|error| failure(&*error))?;
+        let is_pooled = settings.is_pooled;
+        let connector = Arc::new(Connector::new(settings).map_err(|error| failure(&*error))?);
+        let pool = pool::new(connector.clone())?;
+        let client = &mut pool::connection(&pool).await?.client;
+        sql::check_format(set_up(client).await.map_err(|error| failure(&error))?)?;
 
-        let (hints, (unsent, to_send)) = (Arc::<Hints>::default(), mpsc::channel(UNSENT_HINTS));
-        let relay = runtime::spawn(notify::relay(config, tls, hints.clone(), to_send));
+        let hints = Arc::<Hints>::default();
+        let relay = (!is_pooled).then(|| Relay::start(connector, hints.clone()));
         let swept = pool.clone();
-        let sweeper = sql::sweeper(move || sweep(swept.clone()));
-        let _tasks = [AbortOnDropHandle::new(relay), sweeper];
+        let _sweeper = sql::sweeper(move || sweep(swept.clone()));
         let queues = Queues::new(CONNECTIONS / 2, CONNECTIONS / 4);
-        let inner =
-            Arc::new(Inner { pool, hints, unsent, queues, quota: Quota::default(), _tasks });
+        let inner = Arc::new(Inner { pool, hints, relay, queues, quota: Quota::default(), _sweeper });
         Ok(Self { inner, quota: sql::DEFAULT_QUOTA })
     }
 
@@ -148,7 +152,9 @@ impl Store for PostgresStore {
 
     async fn hint(&self, key: &Key) {
         self.inner.hints.deliver(key.as_str());
-        _ = self.inner.unsent.try_send(key.as_str().to_owned());
+        if let Some(relay) = &self.inner.relay {
+            relay.send(key.as_str());
+        }
     }
 
     fn hints(&self) -> &Hints {
@@ -161,33 +167,6 @@ impl fmt::Debug for PostgresStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PostgresStore").finish_non_exhaustive()
     }
-}
-
-type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
-
-/// One round trip, with no prepared statement for a pooler to lose.
-async fn query(
-    pool: &Pool,
-    sql: &str,
-    parameters: &Parameters<'_>,
-) -> Result<Vec<Row>, StoreError> {
-    let client = client(pool).await?;
-    match runtime::timeout(TIMEOUT, client.query_typed(sql, parameters)).await {
-        Ok(rows) => rows.map_err(|error| failure(&error)),
-        Err(_) => {
-            drop(Object::take(client));
-            Err(silence())
-        }
-    }
-}
-
-async fn client(pool: &Pool) -> Result<Object, StoreError> {
-    let client = runtime::timeout(TIMEOUT, pool.get()).await;
-    client.map_err(|_| silence())?.map_err(|error| failure(&error))
-}
-
-fn silence() -> StoreError {
-    StoreError::new(format!("PostgreSQL did not answer in {TIMEOUT:?}"))
 }
 
 async fn sweep(pool: Pool) -> Result<usize, StoreError> {
@@ -213,9 +192,4 @@ async fn set_up(client: &mut tokio_postgres::Client) -> Result<i32, tokio_postgr
     let rows = transaction.query_typed("SELECT max(version) FROM keel_format", &[]).await?;
     transaction.commit().await?;
     rows[0].try_get(0)
-}
-
-/// tokio-postgres leaves the cause out of its messages.
-fn failure(error: &(dyn Error + 'static)) -> StoreError {
-    StoreError::new(Chain(error).to_string())
 }

@@ -3,38 +3,52 @@
 use std::{future::poll_fn, sync::Arc};
 
 use tokio::sync::mpsc;
-use tokio_postgres::{AsyncMessage, Config, Error, types::Type};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::{AsyncMessage, Error, types::Type};
+use tokio_util::task::AbortOnDropHandle;
 
+use super::{connector::Connector, pool::failure};
 use crate::{
     base::runtime,
-    store::{Hints, POLL},
+    store::{Hints, POLL, StoreError},
 };
 
+const UNSENT_HINTS: usize = 4096;
 /// The most hints in one statement.
 const BATCH: usize = 256;
 
-pub(super) async fn relay(
-    config: Config,
-    tls: MakeRustlsConnect,
-    hints: Arc<Hints>,
-    mut unsent: mpsc::Receiver<String>,
-) {
-    loop {
-        if let Err(error) = connected(&config, tls.clone(), &hints, &mut unsent).await {
-            tracing::warn!(%error, "replicas notice each other's changes only by polling for now");
-        }
-        runtime::sleep(POLL).await;
+/// Sends hints and delivers those that come, until it is dropped.
+pub(super) struct Relay {
+    unsent: mpsc::Sender<String>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Relay {
+    pub(super) fn start(connector: Arc<Connector>, hints: Arc<Hints>) -> Self {
+        let (unsent, mut to_send) = mpsc::channel(UNSENT_HINTS);
+        let task = runtime::spawn(async move {
+            loop {
+                if let Err(error) = connected(&connector, &hints, &mut to_send).await {
+                    tracing::warn!(%error, "replicas notice each other's changes only by polling for now");
+                }
+                runtime::sleep(POLL).await;
+            }
+        });
+        Self { unsent, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// Drops the hint if too many are waiting.
+    pub(super) fn send(&self, key: &str) {
+        _ = self.unsent.try_send(key.to_owned());
     }
 }
 
+/// Ends when the connection fails, or the pool finds that the primary is lost.
 async fn connected(
-    config: &Config,
-    tls: MakeRustlsConnect,
+    connector: &Connector,
     hints: &Hints,
     unsent: &mut mpsc::Receiver<String>,
-) -> Result<(), Error> {
-    let (client, mut connection) = config.connect(tls).await?;
+) -> Result<(), StoreError> {
+    let (client, mut connection) = connector.connect().await?;
     let receiving = async {
         while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
             if let AsyncMessage::Notification(hint) = message? {
@@ -53,8 +67,10 @@ async fn connected(
         }
         Ok(())
     };
-    tokio::select! {
+    let outcome: Result<(), Error> = tokio::select! {
         outcome = receiving => outcome,
         outcome = sending => outcome,
-    }
+        () = connector.primary_lost.notified() => Ok(()),
+    };
+    outcome.map_err(|error| failure(&error))
 }
