@@ -84,9 +84,9 @@ enum Task {
     /// Compiles the patterns that Keel would send in Node, and compares their matches
     #[cfg(target_os = "linux")]
     Patterns(patterns::Options),
-    /// Holds the PostgreSQL store to its contract, on a real server
+    /// Holds the PostgreSQL store to its contract on a real server, through failovers and a pooler
     #[cfg(target_os = "linux")]
-    Postgres,
+    Postgres(postgres::Options),
     /// Runs the last release beside this tree on one store, and passes calls between them
     #[cfg(target_os = "linux")]
     Upgrade(upgrade::Options),
@@ -125,7 +125,7 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Task::Bench(options) => bench::run(&options),
         #[cfg(target_os = "linux")]
-        Task::Postgres => postgres::check(),
+        Task::Postgres(options) => postgres::check(&options),
         #[cfg(target_os = "linux")]
         Task::Upgrade(options) => upgrade::check(&options),
         #[cfg(target_os = "linux")]
