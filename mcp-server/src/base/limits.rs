@@ -8,7 +8,7 @@ const MIB: usize = 1024 * 1024;
 
 /// The bounds that keep a server up. Past one comes a quick refusal that names it.
 ///
-/// One caller can fill `calls`, `streams`, `tasks`, `threads`, `http_body_bytes` or
+/// One caller can fill `calls`, `streams`, `tasks`, `threads`, `parsed_bytes`, `http_body_bytes` or
 /// `http_reply_bytes`. So each has a reserve on top, for callers who hold little of it.
 ///
 /// ```
@@ -31,6 +31,9 @@ pub struct Limits {
     /// compared between rounds, an object counts as 9 and each key as 1. All of a message that is
     /// not arguments is counted in that way too, and may have a sixteenth of this limit.
     pub message_values: usize,
+    /// What the parsed arguments of all running calls and tasks may take, beyond 12 times the size
+    /// of their text. Only those with very many small values pass that. 512 MiB.
+    pub parsed_bytes: usize,
     /// The length of a resource's URI in a request. 8 KiB, which is about what web servers allow.
     /// The URIs of one `subscriptions/listen` together may have this much, or 256 bytes for each of
     /// `watched_resources` if that is more.
@@ -95,6 +98,7 @@ impl Default for Limits {
             message_bytes: 16 * MIB,
             message_depth: MAX_DEPTH,
             message_values: 1_000_000,
+            parsed_bytes: 512 * MIB,
             uri_bytes: 8 * 1024,
             result_bytes: 32 * MIB,
             connection_requests: 4096,
@@ -129,6 +133,7 @@ impl Limits {
         let must_be_positive = [
             ("message_bytes", self.message_bytes),
             ("message_values", self.message_values),
+            ("parsed_bytes", self.parsed_bytes),
             ("connection_requests", self.connection_requests),
             ("connection_bytes", self.connection_bytes),
             ("calls", self.calls),

@@ -1,7 +1,6 @@
-//! What every other room uses: errors, limits, the caller, pools, ids, digests, JSON text, and the async
-//! runtime.
+//! What every other room uses: errors, limits, the caller, pools, ids, digests, JSON text, and the
+//! async runtime.
 
-mod budget;
 pub(crate) mod digest;
 mod drain;
 mod error;
@@ -16,8 +15,8 @@ pub(crate) mod runtime;
 mod stderr;
 pub(crate) mod token;
 mod transport_context;
+mod value_budget;
 
-pub(crate) use budget::{Budget, Unparsed};
 pub use drain::Drain;
 #[cfg(feature = "postgres")]
 pub(crate) use error::Chain;
@@ -25,10 +24,11 @@ pub(crate) use error::{CANCELLED, excerpt, internal_error, invalid_params, panic
 pub use error::{ToolError, UserErr};
 pub use limits::Limits;
 pub use pool::{Budget, Share, blocking};
-pub(crate) use pool::{CallerId, Slots, Threads};
+pub(crate) use pool::{CallerId, ParsedArguments, Slots, Threads, is_large, off_workers};
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub(crate) use pool::{Turn, Turns};
 pub use principal::{Principal, ProcessOwner};
 pub use refusal::Refusal;
 pub use stderr::{Stderr, stderr};
 pub use transport_context::TransportContext;
+pub(crate) use value_budget::{Target, Unparsed, ValueBudget};

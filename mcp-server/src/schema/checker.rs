@@ -16,7 +16,7 @@ use super::{
     validator::Validator,
     wording::{clip, line},
 };
-use crate::base::Budget;
+use crate::base::{Target, ValueBudget};
 
 /// A compiled input schema, which checks and decodes the arguments of each call.
 #[derive(Debug)]
@@ -25,8 +25,8 @@ pub(crate) struct Checker {
     /// Present for a hand-written schema, and for a derived one that the rules cover only in part.
     pub(super) validator: Option<Validator>,
     pub(super) untagged: Option<UntaggedCheck>,
-    /// Whether the arguments' type has no map and no `Value` in it.
-    pub(super) has_only_structs: bool,
+    /// `Structs` if the arguments' type has no map and no `Value` in it.
+    pub(super) target: Target,
     pub(super) parameters: ParameterNames,
     pub(super) header_params: Vec<HeaderParam>,
     /// For an input without parameters, the JSON text that is decoded in place of the arguments.
@@ -39,13 +39,13 @@ impl Checker {
         &self,
         arguments: Option<&str>,
         mending: Mending,
-        mut budget: Budget,
+        mut budget: ValueBudget,
     ) -> Result<T, String> {
         let text = arguments.unwrap_or("{}");
         // The values of a message have been counted already, as if they all went into structs.
         if self.validator.is_none()
             && self.untagged.is_none()
-            && (self.has_only_structs
+            && (self.target == Target::Structs
                 || budget.surely_covers(text)
                 || budget.check_tree(&[text]).is_ok())
             && scan::fits(&self.rules, text)
@@ -62,7 +62,7 @@ impl Checker {
         &self,
         arguments: Value,
         mending: Mending,
-        mut budget: Budget,
+        mut budget: ValueBudget,
     ) -> Result<T, String> {
         let text = arguments.to_string();
         spend(&mut budget, &text)?;
@@ -75,7 +75,7 @@ impl Checker {
         arguments: Value,
         sent: &str,
         mending: Mending,
-        budget: Budget,
+        budget: ValueBudget,
     ) -> Result<T, String> {
         let arguments = self.conform(arguments, sent, mending, budget, complaint::<T>)?;
         // The handler of a hand-written schema takes the `Value`, so it need not be copied.
@@ -112,13 +112,17 @@ impl Checker {
         &self.parameters
     }
 
+    pub(crate) fn target(&self) -> Target {
+        self.target
+    }
+
     /// Mends `arguments`, and checks them against every rule of the schema.
     fn conform(
         &self,
         mut arguments: Value,
         sent: &str,
         mending: Mending,
-        budget: Budget,
+        budget: ValueBudget,
         decode: TryDecode,
     ) -> Result<Value, String> {
         if let Some(text) = self.stand_in {
@@ -145,7 +149,7 @@ impl Checker {
     }
 }
 
-fn spend(budget: &mut Budget, text: &str) -> Result<(), String> {
+fn spend(budget: &mut ValueBudget, text: &str) -> Result<(), String> {
     budget
         .spend(text)
         .map_err(|why| invalid_arguments(&[format!("cannot be read, because of {why}")]))

@@ -12,7 +12,7 @@ use super::{
     rules::{ROOT, Rules, SchemaOrigin},
     tree::list,
 };
-use crate::base::Budget;
+use crate::base::ValueBudget;
 
 /// The formats that the specification allows in a form.
 const FORMATS: &[&str] = &["date", "date-time", "email", "uri"];
@@ -48,7 +48,7 @@ impl Form {
         &self,
         content: &mut Map<String, Value>,
         mending: Mending,
-        budget: Budget,
+        budget: ValueBudget,
     ) -> Result<(), String> {
         let form = &self.rules.nodes[ROOT];
         content.retain(|name, value| {

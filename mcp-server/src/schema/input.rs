@@ -20,6 +20,7 @@ use super::{
     untagged::UntaggedCheck,
     validator::Validator,
 };
+use crate::base::Target;
 
 /// An input schema. Making one never fails: [`Input::compile`] reports its faults.
 #[derive(Clone, Debug)]
@@ -141,7 +142,10 @@ impl Input {
             untagged: self
                 .derive
                 .and_then(|derive| UntaggedCheck::new(&rules, as_generated(derive))),
-            has_only_structs: origin == SchemaOrigin::Derived && !rules.admits_maps(),
+            target: match origin {
+                SchemaOrigin::Derived if !rules.admits_maps() => Target::Structs,
+                _ => Target::Tree,
+            },
             parameters: ParameterNames::of(&rules),
             rules,
             validator,

@@ -25,7 +25,7 @@ use super::{
     report::{MAX_FAULTS, Mismatch, PathStep, ValueFault, ValueProblem},
     rules::{Node, NodeId, ROOT, Rules, SchemaOrigin, Type, UnknownFields, type_of},
 };
-use crate::base::{Budget, Unparsed};
+use crate::base::{Unparsed, ValueBudget};
 
 /// The most rounds for one value. A round decodes one level of JSON inside strings, or resolves one
 /// level of aliases.
@@ -53,7 +53,7 @@ pub(super) fn mend(
     rules: &Rules,
     value: &mut Value,
     mending: Mending,
-    budget: Budget,
+    budget: ValueBudget,
 ) -> Result<(), Vec<Mismatch>> {
     mend_at(rules, ROOT, value, mending, budget, None)
 }
@@ -65,7 +65,7 @@ pub(super) fn mend_at(
     id: NodeId,
     value: &mut Value,
     mending: Mending,
-    mut budget: Budget,
+    mut budget: ValueBudget,
     mut aliases: Option<Aliases>,
 ) -> Result<(), Vec<Mismatch>> {
     let only = |line: String| vec![Mismatch::Other(line)];
@@ -238,7 +238,7 @@ struct MendWalk<'a> {
     rules: &'a Rules,
     mending: Mending,
     aliases: Option<&'a Aliases>,
-    budget: Budget,
+    budget: ValueBudget,
     /// Why some string was not read as JSON.
     unparsed: Option<Unparsed>,
     /// Verdicts for the targets of references. No other node can be reached in two ways.

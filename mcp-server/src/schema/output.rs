@@ -10,7 +10,7 @@ use super::{
     scan,
     validator::Validator,
 };
-use crate::base::Budget;
+use crate::base::ValueBudget;
 
 /// A compiled output schema, whose root may have any type.
 #[derive(Debug)]
@@ -67,8 +67,8 @@ impl OutputSchema {
             return Ok(());
         }
         // A result that is nested too deeply to be parsed is left for the client to check.
-        let Ok(mut value) = Budget::UNLIMITED.parse(json) else { return Ok(()) };
-        match mend(&self.rules, &mut value, Mending::Exact, Budget::UNLIMITED) {
+        let Ok(mut value) = ValueBudget::UNLIMITED.parse(json) else { return Ok(()) };
+        match mend(&self.rules, &mut value, Mending::Exact, ValueBudget::UNLIMITED) {
             Err(faults) if is_derived => {
                 let nulled = faults.iter().find(|fault| matches!(fault, Mismatch::UnwantedNull(_)));
                 let cause = "JSON has only null for NaN and infinity";

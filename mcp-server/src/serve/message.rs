@@ -11,7 +11,7 @@ use mcp_protocol::{
 use serde_json::Value;
 
 use crate::{
-    base::{Budget, Limits, Refusal, Unparsed},
+    base::{Limits, Refusal, Unparsed, ValueBudget},
     core::BUILT_IN_METHODS,
     durable::Answer,
     wire::Outgoing,
@@ -87,7 +87,7 @@ pub(super) fn split<'a>(
             Err(invalid(None, "Only revision 2025-03-26 has batches; send each message on its own"))
         }
         Ok(Frame::Batch(messages)) => {
-            match Budget::new(limits.message_values).check_tree(&messages) {
+            match ValueBudget::new(limits.message_values).check_tree(&messages) {
                 Ok(()) => Ok(Frame::Batch(messages)),
                 Err(why) => Err(unparsed("The batch", why, "")),
             }
@@ -107,10 +107,10 @@ pub(super) fn is_handshake(bytes: &[u8], limits: &Limits) -> bool {
 
 impl<'a> RawRequest<'a> {
     pub(super) fn read(text: &'a str, limits: &Limits) -> Result<Self, NoRequest> {
-        (Budget::new(limits.message_values).check_structs(text))
+        (ValueBudget::new(limits.message_values).check_structs(text))
             .map_err(|why| unparsed("The message", why, text))?;
         let check_rest = |parts: &[&str]| {
-            (Budget::new(limits.message_values / OUTSIDE_ARGUMENTS).check_tree(parts))
+            (ValueBudget::new(limits.message_values / OUTSIDE_ARGUMENTS).check_tree(parts))
                 .map_err(|why| unparsed("Apart from any arguments, the message", why, text))
         };
         let mut params = Params::default();

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     base::{
-        ToolError,
+        Share, ToolError,
         runtime::{self, Handle},
     },
     core::{Call, CallSetup, Caller, Common, Handler, Invocation, Tool},
@@ -25,7 +25,8 @@ use crate::{
 
 /// A task whose lease this process has taken.
 struct TakenUp {
-    tool: Tool,
+    handler: Handler,
+    parsed: Share,
     running: Arc<RunningTask>,
     journal: Journal,
 }
@@ -76,17 +77,21 @@ fn take_up(call: &Call, tool: &Tool, change: &mut RecordChange<'_>) -> Option<Ta
     }
     let is_resumable = tool.task_options().is_some_and(|options| options.resumable);
     let as_here = TaskTool { version: tool.handler_version(), is_resumable };
-    let reserve = || call.reserve_task().ok();
+    let (caller, parsed) = (call.caller_id(), &call.server.capacity().parsed);
+    let reserve = || call.reserve_task().ok().filter(|_| parsed.has_room_for(caller));
     let running = change.record.take_up_task(as_here, change.now, reserve)?;
     change.take_lease();
-    Some(TakenUp { tool: tool.clone(), running, journal: change.record.journal_with_effects() })
+    let handler = Handler::Tool(tool.clone());
+    let arguments = change.record.task.as_ref()?.arguments.as_deref().unwrap_or_default();
+    let parsed = parsed.take_stored(caller, arguments.as_bytes(), handler.target());
+    Some(TakenUp { handler, parsed, running, journal: change.record.journal_with_effects() })
 }
 
 /// Runs the task as a new call, with the caller of `request`, and the task's own `_meta`.
 fn run(
     request: &Call,
     task: &TaskState,
-    TakenUp { tool, running, journal }: TakenUp,
+    TakenUp { handler, parsed, running, journal }: TakenUp,
     lease: Lease,
 ) {
     let setup = CallSetup {
@@ -100,7 +105,7 @@ fn run(
     call.become_task(running, &lease);
     let arguments = task.arguments.clone().map(Into::into);
     let invocation =
-        Invocation { name: task.tool.clone(), arguments, handler: Handler::Tool(tool) };
+        Invocation { name: task.tool.clone(), arguments, handler, parsed: Some(parsed) };
     let span = task_span(&call, &task.tool);
     let work = rounds::resume_task(call.clone(), invocation, journal, lease);
     runtime::spawn(supervise::supervise(call, None, Role::Task, |_| work).instrument(span));

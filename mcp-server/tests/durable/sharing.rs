@@ -5,9 +5,9 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use mcp_server::{
-    Budget, Ctx, Exchange, Local, Principal, ReplyStream, TaskOptions, Tool, blocking,
+    Budget, Ctx, Exchange, Local, Principal, ReplyStream, TaskOptions, Tool, ToolError, blocking,
     store::{AnyStore, Key, MemoryStore, SqliteStore, Store},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -86,6 +86,60 @@ async fn a_large_reply_counts_as_a_call_until_it_is_dropped() {
     assert_says(&ada.call(&first()).await, "limit of 1 calls");
     drop(unwritten);
     assert_eq!(said(&ada.call(&first()).await).len(), MIB);
+}
+
+/// Takes a little over 2 MiB once it is parsed, from 24 KB of text.
+fn small_objects(tool: &str) -> Value {
+    json!({ "name": tool, "arguments": { "rows": vec![json!({ "a": 1 }); 3000] } })
+}
+
+#[tokio::test(start_paused = true)]
+async fn parsed_arguments_count_while_their_call_runs() {
+    let mut world = World::default();
+    world.limits.parsed_bytes = 4 * MIB;
+    let hold = |_, _| sleep(100 * SECOND).map(|()| "done");
+    let ada = world.replica(&Tool::with_schema("t", json!({ "type": "object" }), hold));
+    for _ in 0..2 {
+        ada.begin(&small_objects("t")).await;
+    }
+    assert_says(&ada.call(&small_objects("t")).await, "4194304 bytes of parsed arguments");
+    let long_text = json!({ "name": "t", "arguments": { "text": "a, b: {c}   ".repeat(9) } });
+    let few_objects = json!({ "name": "t", "arguments": { "rows": vec![json!({}); 90] } });
+    let other = bob(&ada);
+    let (own, other) = tokio::join!(ada.call(&long_text), other.call(&few_objects));
+    assert_eq!((said(&own), said(&other)), ("done", "done"));
+    assert_eq!(said(&ada.call(&small_objects("t")).await), "done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_is_taken_up_only_when_its_arguments_have_room() {
+    let mut world = World::default();
+    world.limits.parsed_bytes = 3 * MIB;
+    let job = |ctx: Ctx, _| async move {
+        note(&ctx, ask(&ctx, "a").await?);
+        sleep(100 * SECOND).await;
+        Ok::<_, ToolError>("done")
+    };
+    let tool = Tool::with_schema("t", json!({ "type": "object" }), job);
+    let ada = world.replica(&tool.task(TaskOptions::new()));
+    let mut tasks = Vec::new();
+    for _ in 0..4 {
+        tasks.push(ada.call(&small_objects("t")).await);
+        ada.settled(tasks.last().unwrap()).await;
+    }
+    for task in &tasks {
+        ada.update(task, json!({ "a": accept(1) })).await;
+    }
+    sleep(50 * SECOND).await;
+    assert_eq!(world.log.all().len(), 2);
+    sleep(51 * SECOND).await;
+    for task in &tasks {
+        ada.get(task).await;
+    }
+    sleep(101 * SECOND).await;
+    for task in &tasks {
+        assert_eq!(said(&ada.get(task).await["result"]), "done");
+    }
 }
 
 #[test]

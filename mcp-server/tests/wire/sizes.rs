@@ -106,7 +106,8 @@ async fn arguments_that_become_a_tree_count_for_more_than_structs_do() {
 #[tokio::test]
 async fn the_rest_of_a_message_has_a_sixteenth() {
     let (server, v) = (with_values(16_000), rows(100));
-    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": { "experimental": { "a": { "v": v } } } });
+    let capabilities = json!({ "experimental": { "a": { "v": v } } });
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities });
     for message in [
         older(1, "initialize", hello),
         modern(1, "tools/call", json!({ "name": "written", "_meta": { "v": v } })),

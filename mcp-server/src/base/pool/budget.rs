@@ -74,8 +74,12 @@ impl Budget {
 
     /// Whether this caller's share could grow at all.
     pub fn has_room_for(&self, caller: Option<&Principal>) -> bool {
+        self.has_room(CallerId::of(caller))
+    }
+
+    pub(super) fn has_room(&self, caller: CallerId) -> bool {
         let held = self.0.held.lock();
-        self.0.source(&held, held.by(CallerId::of(caller)), 1).is_some()
+        self.0.source(&held, held.by(caller), 1).is_some()
     }
 
     pub(super) fn share_of(&self, caller: CallerId) -> Share {

@@ -5,10 +5,14 @@
 //!
 //! - `budget`: a pool that refuses when it has no room. It counts any unit, such as bytes.
 //! - `slots`: a budget of calls, streams or tasks, with the error that names its limit.
+//! - `parsed`: a budget of the memory that parsed arguments take.
 //! - `turns`: a pool to wait for, such as threads or a database's connections.
 //! - `threads`: turns on the blocking pool, for handlers' plain functions.
+//! - `off_workers`: turns on the same pool, for the work of large requests.
 
 mod budget;
+mod off_workers;
+mod parsed;
 mod slots;
 mod threads;
 mod turns;
@@ -19,6 +23,8 @@ use std::{
 };
 
 pub use budget::{Budget, Share};
+pub(crate) use off_workers::{is_large, off_workers};
+pub(crate) use parsed::ParsedArguments;
 pub(crate) use slots::Slots;
 pub(crate) use threads::Threads;
 pub use threads::blocking;

@@ -2,7 +2,10 @@
 
 use std::{panic, sync::Arc};
 
-use super::{CallerId, turns::Turns};
+use super::{
+    CallerId,
+    turns::{Turn, Turns},
+};
 use crate::base::runtime;
 
 /// How many threads of the reserve one caller may have.
@@ -44,10 +47,22 @@ pub async fn blocking<R: Send + 'static>(function: impl FnOnce() -> R + Send + '
         Ok((Threads(turns), caller)) => Some(turns.take(caller).await),
         Err(_) => None,
     };
-    let span = tracing::Span::current();
+    run_in_turn(turn, function).await
+}
+
+/// Runs a function on the blocking pool, with this span and caller. The turn lasts until the
+/// function returns, even if this future is dropped.
+pub(super) async fn run_in_turn<R: Send + 'static>(
+    turn: Option<Turn<CallerId>>,
+    function: impl FnOnce() -> R + Send + 'static,
+) -> R {
+    let (span, caller) = (tracing::Span::current(), CALLER.try_with(Clone::clone));
     let running = runtime::spawn_blocking(move || {
         let _turn = turn;
-        span.in_scope(function)
+        span.in_scope(|| match caller {
+            Ok(caller) => CALLER.sync_scope(caller, function),
+            Err(_) => function(),
+        })
     });
     match running.await {
         Ok(value) => value,

@@ -1,6 +1,5 @@
 //! The one module through which the crate spawns tasks, sleeps and reads the clock.
 
-mod off_workers;
 mod own_thread;
 mod watchdog;
 
@@ -12,7 +11,6 @@ use std::{
 
 use tokio::runtime::RuntimeFlavor;
 
-pub(crate) use off_workers::{is_large, off_workers};
 pub(crate) use own_thread::OwnThread;
 pub(crate) use tokio::{
     runtime::{Handle, Id},

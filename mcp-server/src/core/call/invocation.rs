@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Call;
 use crate::{
-    base::{Budget, ToolError},
+    base::{Share, Target, ToolError, ValueBudget},
     core::{
         access::Entry,
         ctx::Ctx,
@@ -14,7 +14,7 @@ use crate::{
             Method, Prompt, Resource, ResourceTemplate, TaskOptions, Tool, sealed::Common,
         },
     },
-    schema::META,
+    schema::{Checker, META},
     wire::{CacheHint, Outgoing, ToolOutput},
 };
 
@@ -24,6 +24,8 @@ pub(crate) struct Invocation {
     pub(crate) name: String,
     pub(crate) arguments: Option<Bytes>,
     pub(crate) handler: Handler,
+    /// What the arguments count against `Limits::parsed_bytes`.
+    pub(crate) parsed: Option<Share>,
 }
 
 pub(crate) enum Handler {
@@ -38,6 +40,14 @@ impl Handler {
     /// The protocol gives an extension's method no rounds.
     pub(crate) fn can_ask(&self) -> bool {
         !matches!(self, Self::Method(_))
+    }
+
+    /// What it keeps its arguments in.
+    pub(crate) fn target(&self) -> Target {
+        match self {
+            Self::Tool(tool) => tool.checker().map_or(Target::Tree, Checker::target),
+            _ => Target::Tree,
+        }
     }
 }
 
@@ -75,6 +85,14 @@ impl Output {
 }
 
 impl Invocation {
+    /// Counts the arguments for as long as this lasts. It fails if their caller has no room.
+    pub(crate) fn count_parsed(&mut self, call: &Call) -> Result<(), ToolError> {
+        let text = self.arguments.as_deref().unwrap_or_default();
+        let parsed = &call.server.capacity().parsed;
+        self.parsed = parsed.take(|| call.caller_id(), text, self.handler.target())?;
+        Ok(())
+    }
+
     pub(crate) fn method(&self) -> &str {
         match self.handler {
             Handler::Tool(_) => method::TOOLS_CALL,
@@ -116,7 +134,7 @@ impl Invocation {
     /// The arguments as they are compared: by value and not by spelling, and without the fields
     /// that a host adds, which may differ in each request.
     pub(crate) fn argument_values(&self, call: &Call) -> Result<Value, ToolError> {
-        let mut values = Budget::new(call.server.limits().message_values)
+        let mut values = ValueBudget::new(call.server.limits().message_values)
             .parse(self.arguments().unwrap_or("{}"))
             .map_err(|why| ToolError::invalid_params(format_args!("Invalid arguments: {why}")))?;
         let parameters = match &self.handler {

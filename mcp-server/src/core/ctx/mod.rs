@@ -30,7 +30,7 @@ use super::{
     state::State,
 };
 use crate::{
-    base::{Budget, Principal, ToolError, TransportContext, runtime::Handle},
+    base::{Principal, ToolError, TransportContext, ValueBudget, runtime::Handle},
     durable::Lease,
     replay::Attempt,
     schema::Mending,
@@ -97,8 +97,8 @@ impl Ctx {
     }
 
     /// What the call's arguments may have in JSON values.
-    pub(crate) fn budget(&self) -> Budget {
-        Budget::new(self.server().limits().message_values)
+    pub(crate) fn budget(&self) -> ValueBudget {
+        ValueBudget::new(self.server().limits().message_values)
     }
 
     pub(crate) fn ignored_arguments(&self) -> &[String] {

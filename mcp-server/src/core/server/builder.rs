@@ -6,7 +6,7 @@ use mcp_protocol::{Icon, Implementation};
 
 use super::{Capacity, HandlerSettings, ListSettings, Offers, Parts, Server, TelemetrySettings};
 use crate::{
-    base::{Limits, Slots, Threads, ToolError},
+    base::{Limits, ParsedArguments, Slots, Threads, ToolError},
     core::{
         access::{Entry, Policy, RateLimit},
         call::{Next, Output},
@@ -311,6 +311,7 @@ impl ServerBuilder {
                 streams: Slots::new(self.limits.streams, "streams"),
                 tasks: Slots::new(self.limits.tasks, "tasks"),
                 threads: Threads::new(self.limits.threads),
+                parsed: ParsedArguments::new(self.limits.parsed_bytes, self.limits.message_values),
                 watchdog: Default::default(),
             },
             telemetry: TelemetrySettings {

@@ -16,7 +16,7 @@ use super::{
     state::States,
 };
 use crate::{
-    base::{Limits, Slots, Threads, runtime::Watchdog},
+    base::{Limits, ParsedArguments, Slots, Threads, runtime::Watchdog},
     durable::{Follower, Listeners, Relay, Storage},
     schema::Mending,
     store::StoreError,
@@ -81,6 +81,7 @@ pub(crate) struct Capacity {
     pub(crate) streams: Slots,
     pub(crate) tasks: Slots,
     pub(crate) threads: Threads,
+    pub(crate) parsed: ParsedArguments,
     pub(crate) watchdog: Watchdog,
 }
 

@@ -92,7 +92,7 @@ fn without_mending_only_null_is_forgiven() {
     let strict = |sent| both::<Everything>(&checker, &sent, Mending::Off);
     assert_eq!(strict(json!({"count": null})), strict(json!(null)));
     assert_eq!(
-        checker.decode::<Everything>(None, Mending::Off, Budget::UNLIMITED).unwrap().count,
+        checker.decode::<Everything>(None, Mending::Off, ValueBudget::UNLIMITED).unwrap().count,
         0
     );
     for count in [json!("25"), json!(25.0), json!("null")] {
@@ -170,7 +170,9 @@ fn unreadable_text_is_refused() {
     let reserved = r#"{"extra": {"$serde_json::private::RawValue": "1"}}"#;
     for text in [r#"{"note": "\ud800"}"#, r#"{"\udc00": 1}"#, &deep, reserved] {
         assert_says(
-            &checker.decode::<Everything>(Some(text), Mending::On, Budget::UNLIMITED).unwrap_err(),
+            &checker
+                .decode::<Everything>(Some(text), Mending::On, ValueBudget::UNLIMITED)
+                .unwrap_err(),
             "cannot be read",
         );
     }
@@ -232,6 +234,7 @@ fn every_advertised_rule_is_enforced() {
 fn floats_survive_flattening_however_they_are_spelled() {
     let checker = Input::derived::<Everything>().compile().unwrap();
     let text = r#"{"layer": {"depth": 1, "kind": "Circle", "radius": 1.50}, "count": -0}"#;
-    let decoded: Everything = checker.decode(Some(text), Mending::On, Budget::UNLIMITED).unwrap();
+    let decoded: Everything =
+        checker.decode(Some(text), Mending::On, ValueBudget::UNLIMITED).unwrap();
     assert_eq!(decoded.layer.unwrap().shape, Shape::Circle { radius: 1.5 });
 }

@@ -11,7 +11,7 @@ fn check_form(schema: &Value) -> Result<(), String> {
 }
 
 fn check_answer(form: &Value, answer: &mut serde_json::Map<String, Value>) -> Result<(), String> {
-    Form::written(form.clone())?.check_answer(answer, Mending::Off, Budget::UNLIMITED)
+    Form::written(form.clone())?.check_answer(answer, Mending::Off, ValueBudget::UNLIMITED)
 }
 
 #[test]

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::base::Budget;
+use crate::base::ValueBudget;
 
 /// Declares types that can be arguments and results.
 macro_rules! types {
@@ -84,10 +84,10 @@ fn both<T: DeserializeOwned + Debug + PartialEq>(
     arguments: &Value,
     mending: Mending,
 ) -> Result<T, String> {
-    let from_text = checker.decode(Some(&arguments.to_string()), mending, Budget::UNLIMITED);
+    let from_text = checker.decode(Some(&arguments.to_string()), mending, ValueBudget::UNLIMITED);
     assert_eq!(
         from_text,
-        checker.decode_value(arguments.clone(), mending, Budget::UNLIMITED),
+        checker.decode_value(arguments.clone(), mending, ValueBudget::UNLIMITED),
         "{arguments}"
     );
     from_text

@@ -13,7 +13,7 @@ fn run_mend(
     value: &mut Value,
     mending: Mending,
 ) -> Result<(), Vec<report::Mismatch>> {
-    mend::mend(rules, value, mending, Budget::UNLIMITED)
+    mend::mend(rules, value, mending, ValueBudget::UNLIMITED)
 }
 
 fn config() -> Config {

@@ -26,10 +26,7 @@ use super::{
     supervise::{Role, within_time_limit},
 };
 use crate::{
-    base::{
-        ToolError, panic_error,
-        runtime::{self, Handle},
-    },
+    base::{ToolError, is_large, off_workers, panic_error, runtime::Handle},
     core::{Call, Ctx, Handler, Invocation, Next, Output},
     durable::{Found, Lease, another_store, find_record},
     replay::{Attempt, Ending, Journal, ReleaseReason},
@@ -45,9 +42,11 @@ pub(super) fn start(
     handler: Handler,
 ) -> Result<Exchange, ToolError> {
     let previous = PreviousRound::of(request).filter(|_| handler.can_ask());
-    let invocation = Arc::new(Invocation { name: name.to_owned(), arguments, handler });
+    let mut invocation = Invocation { name: name.to_owned(), arguments, handler, parsed: None };
     request.caller().authorize(invocation.entry().scopes())?;
     let call = request.call()?;
+    invocation.count_parsed(&call)?;
+    let invocation = Arc::new(invocation);
     if invocation.task_options().is_some_and(|options| options.required) {
         call.require_tasks()?;
     }
@@ -55,7 +54,7 @@ pub(super) fn start(
     let role = if is_later_round { Role::Ending } else { Role::Call };
     let (peer, silent) =
         (request.peer.clone(), invocation.is_silent(&call).then(|| invocation.clone()));
-    let is_large = runtime::is_large(request.raw.text.len());
+    let is_large = is_large(request.raw.text.len());
     let work = move |call| async move {
         let rounds = Rounds { call, invocation, peer };
         if is_large {
@@ -75,13 +74,14 @@ pub(super) async fn resume_task(
     journal: Journal,
     lease: Lease,
 ) -> Option<Outgoing> {
+    let caller = call.caller_id();
     let rounds = Rounds { call, invocation: invocation.into(), peer: None };
-    let is_large = runtime::is_large(rounds.invocation.arguments.as_ref().map_or(0, Bytes::len));
+    let is_large = is_large(rounds.invocation.arguments.as_ref().map_or(0, Bytes::len));
     let work = Box::pin(async move {
         _ = rounds.attempt(rounds.context(Attempt::of(journal), Some(lease))).await;
     });
     if is_large {
-        runtime::off_workers(work).await
+        off_workers(caller, work).await
     } else {
         work.await
     }
@@ -134,9 +134,12 @@ impl Rounds {
         self,
         previous: Option<Box<PreviousRound>>,
     ) -> impl Future<Output = Option<Outgoing>> {
-        runtime::off_workers(Box::pin(async move {
-            self.run(previous).await.unwrap_or_else(|error| Some(self.error_reply(error)))
-        }))
+        off_workers(
+            self.call.caller_id(),
+            Box::pin(async move {
+                self.run(previous).await.unwrap_or_else(|error| Some(self.error_reply(error)))
+            }),
+        )
     }
 
     fn context(&self, attempt: Attempt, lease: Option<Lease>) -> AttemptGuard {

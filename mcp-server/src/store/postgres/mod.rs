@@ -86,7 +86,8 @@ impl PostgresStore {
         let swept = pool.clone();
         let _sweeper = sql::sweeper(move || sweep(swept.clone()));
         let queues = Queues::new(CONNECTIONS / 2, CONNECTIONS / 4);
-        let inner = Arc::new(Inner { pool, hints, relay, queues, quota: Quota::default(), _sweeper });
+        let inner =
+            Arc::new(Inner { pool, hints, relay, queues, quota: Quota::default(), _sweeper });
         Ok(Self { inner, quota: sql::DEFAULT_QUOTA })
     }
 

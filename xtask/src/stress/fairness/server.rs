@@ -82,6 +82,7 @@ pub(in crate::stress) async fn extend(
         Tool::with_schema("count_rows", rows, |_, arguments: Value| async move {
             arguments["rows"].as_array().map_or(0, Vec::len)
         }),
+        Tool::with_schema("hold_rows", json!({ "type": "object" }), hold_rows),
         pay::tool(),
         sleep_until::tool(),
         wait::tool(),
@@ -94,6 +95,13 @@ pub(in crate::stress) async fn extend(
         remove_tools::tool(),
     ];
     Ok(tools.into_iter().fold(builder, ServerBuilder::tool))
+}
+
+/// Says that it has begun, and keeps its arguments until it is cancelled.
+async fn hold_rows(ctx: Ctx, arguments: Value) -> usize {
+    ctx.progress(0.0, None);
+    ctx.cancellation().cancelled().await;
+    arguments["rows"].as_array().map_or(0, Vec::len)
 }
 
 /// Asks, and then has one effect of each kind.

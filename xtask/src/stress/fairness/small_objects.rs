@@ -1,7 +1,9 @@
 //! Arguments of many small objects, which are the costliest to parse: they take a bounded multiple
-//! of their size, even if they are refused.
+//! of their size, even if they are refused. Those within the limit of one message are counted
+//! together for as long as their calls run.
 
 use anyhow::{Result, ensure};
+use mcp_server::Limits;
 use serde_json::json;
 
 use super::scene::{self, Scene};
@@ -11,6 +13,8 @@ use crate::{
 };
 
 const MOST_MEMORY_RATIO: usize = 12;
+const HELD_CALLS: usize = 100;
+const HELD_BYTES: usize = MIB / 2;
 const FLAT: &str = r#"{"a":1}"#;
 const NESTED: &str = r#"{"a":{"a":{"a":{"a":{"a":{"a":{"a":{}}}}}}}}"#;
 
@@ -31,7 +35,36 @@ pub(in crate::stress) async fn trial(run: &Run) -> Result<Vec<Row>> {
         let load = async |scene: &mut Scene| load(scene, size, object, recipient).await;
         scenes.push(Scene::play(run, trial, Settings::default(), load).await);
     }
+    let trial = format!("{HELD_CALLS} long calls with {} of small objects each", mib(HELD_BYTES));
+    scenes.push(Scene::play(run, trial, Settings::default(), hold).await);
     scene::all(scenes)
+}
+
+fn list_of(object: &str, rows: usize) -> String {
+    format!("[{}{object}]", format!("{object},").repeat(rows - 1))
+}
+
+async fn hold(scene: &mut Scene) -> Result<String> {
+    let mut call = Era::Modern.call(0, "hold_rows", json!({ "rows": "@" }));
+    call["params"]["_meta"]["progressToken"] = json!(0);
+    let list = list_of(FLAT, HELD_BYTES / (FLAT.len() + ",".len()));
+    let (mark, mut held) = (scene.server.mark().await?, Vec::new());
+    for _ in 0..HELD_CALLS {
+        let mut client = scene.greedy.another().await?;
+        client.send_filled(&call, &list).await?;
+        let first = client.reader.message().await?;
+        if first["params"]["progressToken"] == 0 {
+            held.push(client);
+        } else {
+            ensure!(client.reader.status == 503 && scene::names_limit(&first), "it gave {first}");
+        }
+    }
+    let (held, peak) = (held.len(), scene.server.peak_since(mark)?);
+    let measured = format!("{held} held in {}, and {} refused", mib(peak), HELD_CALLS - held);
+    // The count is an estimate, which does not know the allocator.
+    let most = Limits::default().parsed_bytes * 5 / 4 + MOST_MEMORY_RATIO * held * HELD_BYTES;
+    ensure!(held > 0 && peak <= most, "that is not the limit: {measured}");
+    Ok(measured)
 }
 
 async fn load(
@@ -42,7 +75,7 @@ async fn load(
 ) -> Result<String> {
     // The rest of the message needs some room within `message_bytes`.
     let rows = (size - KIB) / (object.len() + ",".len());
-    let list = format!("[{}{object}]", format!("{object},").repeat(rows - 1));
+    let list = list_of(object, rows);
     let call = match recipient {
         Recipient::RunTimeSchema => Era::Modern.call(0, "count_rows", json!({ "rows": "@" })),
         Recipient::WrongType => Era::Modern.call(0, "echo", json!({ "text": "@" })),

@@ -1,7 +1,7 @@
 //! Counts the values in a client's JSON text before it is parsed.
 //!
 //! `{"a":1}` is 7 bytes of text and 700 as a [`Value`], so a limit on bytes does not bound memory.
-//! The count is weighted so that each unit stands for about 64 bytes.
+//! The count is weighted so that each unit stands for about [`BYTES_PER_VALUE`].
 
 use std::{fmt, mem};
 
@@ -9,6 +9,7 @@ use mcp_protocol::{frame::string, scan::Cursor};
 use serde::de::Error;
 use serde_json::Value;
 
+pub(super) const BYTES_PER_VALUE: usize = 64;
 /// What an array or object counts, beyond the one of any value: a `Vec` has room for at least four.
 const CONTAINER: usize = 2;
 /// What an object in a tree counts beyond that: a node of a `BTreeMap` has room for eleven members.
@@ -21,7 +22,7 @@ const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 /// How many more JSON values may be parsed.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Budget {
+pub(crate) struct ValueBudget {
     limit: usize,
     left: usize,
 }
@@ -35,15 +36,27 @@ pub(crate) enum Unparsed {
 }
 
 /// What JSON text is decoded into.
-#[derive(Clone, Copy, PartialEq)]
-enum Target {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Target {
     /// Structs, whose keys take no memory.
     Structs,
     /// Maps or a [`Value`].
     Tree,
 }
 
-impl Budget {
+/// The most that `text` can count. This takes the marks inside strings too, which is far quicker
+/// than an exact count, and covers the JSON that mending reads out of strings.
+pub(super) fn most_values(text: &[u8], target: Target) -> usize {
+    let marks = |mark| memchr::memchr_iter(mark, text).count();
+    let objects = marks(b'{');
+    let in_structs = 1 + marks(b',') + (1 + CONTAINER) * (marks(b'[') + objects);
+    match target {
+        Target::Structs => in_structs,
+        Target::Tree => in_structs + MAP * objects + marks(b':'),
+    }
+}
+
+impl ValueBudget {
     pub(crate) const UNLIMITED: Self = Self::new(usize::MAX);
 
     pub(crate) const fn new(limit: usize) -> Self {
@@ -53,11 +66,7 @@ impl Budget {
     /// Checks text that may go into structs. No target takes less, so this is the first check of
     /// any text.
     pub(crate) fn check_structs(self, text: &str) -> Result<(), Unparsed> {
-        // Counting marks even inside strings is far quicker, and settles most large text.
-        let marks = |mark| memchr::memchr_iter(mark, text.as_bytes()).count();
-        if self.surely_covers(text)
-            || marks(b',') + (1 + CONTAINER) * (marks(b'[') + marks(b'{')) < self.left
-        {
+        if self.surely_covers(text) || most_values(text.as_bytes(), Target::Structs) <= self.left {
             return Ok(());
         }
         self.count(text, Target::Structs).map(drop)
