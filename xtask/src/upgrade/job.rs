@@ -1,13 +1,17 @@
 //! One call or task, as its client and its ledger show it.
 
-use std::{fs, path::Path, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
-    fixture::{Event, Guard, PARTS, Pause, Plan, value},
+    fixture::{Event, Guard, LEASE_TIME, PARTS, Pause, Plan, value},
     replica::{Replica, result_of},
 };
 use crate::{
@@ -149,6 +153,23 @@ impl<'a> Job<'a> {
             Ok(polled.transpose().map(drop))
         })
         .await?
+    }
+
+    /// Asks a replica about the job for longer than a lease lasts, and checks that it does not run it.
+    pub(super) async fn expect_no_takeover(&self, replica: &Replica<'_>) -> Result<()> {
+        // A task's lapsed lease is extended once, by 2 s.
+        let end = Instant::now() + LEASE_TIME + Duration::from_secs(4);
+        while Instant::now() < end {
+            sleep(POLL).await;
+            if self.task.is_some() {
+                let task = self.poll(replica).await?;
+                ensure!(task["status"] == "working", "it became {:.300}", task.to_string());
+            }
+        }
+        // With `once_for`, the copy is a call of its own, which waits in its handler.
+        let is_one_call = self.plan.guard != Guard::OnceFor;
+        ensure!(!is_one_call || self.expect(replica, Event::Began).is_err(), "it was taken over");
+        Ok(())
     }
 
     pub(super) fn open_gate(&self, part: usize) -> Result<()> {

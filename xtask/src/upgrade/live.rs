@@ -1,13 +1,10 @@
 //! Calls and tasks that pass between two replicas which both stay up. Each begins on `a`.
 
-use std::time::{Duration, Instant};
-
 use anyhow::{Result, ensure};
 use serde_json::json;
-use tokio::time::sleep;
 
 use super::{
-    fixture::{Event, Guard, LEASE_TIME, Pause},
+    fixture::{Event, Guard, Pause},
     job::{Job, MIB, each, request},
     replica::{Replica, result_of},
 };
@@ -92,19 +89,8 @@ pub(super) async fn holder(a: &Replica<'_>, b: &Replica<'_>) -> Result<()> {
             let filter = json!({ "notifications": { "taskIds": [id] } });
             subscriber.send(&request("subscriptions/listen", filter)).await?;
         }
-        // A task's lapsed lease is extended once, by 2 s.
-        let end = Instant::now() + LEASE_TIME + Duration::from_secs(4);
-        while Instant::now() < end {
-            sleep(Duration::from_millis(500)).await;
-            if job.task.is_some() {
-                let task = job.poll(b).await?;
-                ensure!(task["status"] == "working", "it became {:.300}", task.to_string());
-            }
-        }
+        job.expect_no_takeover(b).await?;
         job.audit_steps(&[a])?;
-        // With `once_for`, the copy is a call of its own, which waits in its handler.
-        let is_one_call = job.plan.guard != Guard::OnceFor;
-        ensure!(!is_one_call || job.expect(b, Event::Began).is_err(), "it was taken over");
         job.open_gate(0)?;
         job.open_gate(1)?;
         let outcome = job.outcome(b).await?;

@@ -74,6 +74,11 @@ impl<'a> Replica<'a> {
         self.build.label
     }
 
+    /// Whether it is built from this tree.
+    pub(super) fn is_new(&self) -> bool {
+        self.build.subcommand.is_some()
+    }
+
     /// Ends the process with a signal, and starts another.
     pub(super) async fn restart(&mut self, signal: Signal) -> Result<()> {
         let mut process = self.process.take().context("it is not running")?;
