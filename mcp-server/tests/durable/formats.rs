@@ -103,3 +103,29 @@ async fn a_session_and_the_relay_of_format_1_go_on() {
     b.resource_updated("a://1");
     assert_eq!(first_params(listening).await["uri"], "a://1");
 }
+
+#[tokio::test]
+async fn a_task_with_a_lease_of_format_2_goes_on_from_its_part() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Padded {
+        padding: String,
+    }
+    let (folder, mut world) = (TempDir::new().unwrap(), World::default());
+    let path = folder.path().join("db");
+    let dump = [include_str!("samples/sqlite-1.sql"), include_str!("samples/sqlite-1-lease-2.sql")];
+    rusqlite::Connection::open(&path).unwrap().execute_batch(&dump.concat()).unwrap();
+    // The sample's process died after the last of these steps.
+    let job = Tool::new("job", |ctx: Ctx, padded: Padded| async move {
+        let mut sum = 0;
+        for n in 0..120 {
+            sum += ctx.once(&format!("step {n}"), || async { Ok(note(&ctx, n)) }).await?;
+        }
+        Ok::<_, ToolError>(format!("{} {sum}", padded.padding.len()))
+    });
+    world.limits.record_life = Duration::MAX;
+    let builder = world.builder().tool(job.task(TaskOptions::new().resumable()));
+    let a = Replica::new(builder.store(SqliteStore::open(path).await.unwrap()));
+
+    let task = a.settled(&json!({ "taskId": "64HrXF8GOcM8lyhh7Zntug" })).await;
+    assert_eq!((said(&task["result"]), world.log.all()), ("1000 7260", vec![]));
+}
