@@ -8,7 +8,10 @@ use bytes::Bytes;
 use futures_util::{StreamExt, future::poll_immediate};
 use mcp_server::{
     Budget, Limits, Principal, Share,
-    protocol::{JsonObject, method},
+    protocol::{
+        frame::{MAX_DEPTH, Message, string},
+        method,
+    },
 };
 
 /// How much of each end of an oversized body is kept, to find the message's id for the refusal.
@@ -104,13 +107,19 @@ impl BodyReader {
 
 /// Whether it is a small notification or response, or a small request that answers or cancels.
 pub(crate) fn is_exempt(body: &[u8]) -> bool {
-    let ends_something = |message: JsonObject| {
-        let method = message.get("method").and_then(|method| method.as_str());
-        !message.contains_key("id")
-            || matches!(method, None | Some(method::TASKS_CANCEL | method::TASKS_UPDATE))
-            || message.get("params").is_some_and(|params| params["requestState"].is_string())
+    let Some(text) = (body.len() <= EXEMPT_BYTES).then(|| str::from_utf8(body).ok()).flatten()
+    else {
+        return false;
     };
-    body.len() <= EXEMPT_BYTES && serde_json::from_slice(body).is_ok_and(ends_something)
+    let mut has_state = false;
+    let note_state =
+        |name: &str, json| has_state |= name == "requestState" && string(json).is_some();
+    match Message::read(text, MAX_DEPTH, note_state) {
+        Ok(Message::Request { method, .. }) => {
+            has_state || matches!(&*method, method::TASKS_CANCEL | method::TASKS_UPDATE)
+        }
+        other => other.is_ok(),
+    }
 }
 
 /// Reads and drops the rest of a body. Returns `TooLarge` with its first and last bytes.

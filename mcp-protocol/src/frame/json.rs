@@ -11,6 +11,8 @@ use crate::scan::{Cursor, Stop, Walk};
 /// deep than the message, so all of a message within this limit can be decoded.
 pub const MAX_DEPTH: usize = 128;
 
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
 /// Decodes JSON text that is a string, without a copy unless it has escapes. The text must be one
 /// well-formed value, as all text from this module is. `None` for any other kind of value, and for
 /// a string with a lone surrogate.
@@ -27,6 +29,27 @@ pub fn string(json: &str) -> Option<Cow<'_, str>> {
 /// has no members.
 pub fn members<'a>(json: &'a str, visit: impl FnMut(&str, &'a str)) {
     _ = visit_members(&mut Cursor::new(json, MAX_DEPTH), visit);
+}
+
+/// Whether JSON text has the one key that is not safe to decode into a `serde_json::Value`.
+///
+/// serde_json parses the string under that key as JSON again, with a fresh depth limit, so a few
+/// such strings inside each other overflow the stack. The text may be a part of some JSON, cut
+/// between tokens.
+pub fn has_reserved_key(mut json: &str) -> bool {
+    if memchr::memchr2(b'$', b'\\', json.as_bytes()).is_none() {
+        return false;
+    }
+    while let Some(start) = json.find('"') {
+        // A parser stops at a malformed string too.
+        let Ok(quoted) = Cursor::new(&json[start..], 0).span(Cursor::skip) else { break };
+        json = json[start + quoted.len()..].trim_ascii_start();
+        let is_long_key = quoted.len() > RESERVED_KEY.len() && json.starts_with(':');
+        if is_long_key && string(quoted).is_some_and(|key| key == RESERVED_KEY) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Like [`members`], for the value at a cursor.

@@ -3,9 +3,9 @@
 //! `{"a":1}` is 7 bytes of text and 700 as a [`Value`], so a limit on bytes does not bound memory.
 //! The count is weighted so that each unit stands for about [`BYTES_PER_VALUE`].
 
-use std::{fmt, mem};
+use std::fmt;
 
-use mcp_protocol::{frame::string, scan::Cursor};
+use mcp_protocol::{frame::has_reserved_key, scan::Cursor};
 use serde::de::Error;
 use serde_json::Value;
 
@@ -16,9 +16,6 @@ const CONTAINER: usize = 2;
 const MAP: usize = 6;
 /// No JSON counts more for each byte than `{}` does.
 const MOST_PER_BYTE: usize = 5;
-/// serde_json parses the string under this key as JSON again, with a fresh depth limit. Its values
-/// would not be counted, and a few such strings inside each other would overflow the stack.
-const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 /// How many more JSON values may be parsed.
 #[derive(Clone, Copy, Debug)]
@@ -74,9 +71,8 @@ impl ValueBudget {
 
     /// Checks text that may become a tree. It may be given in parts, cut between tokens.
     pub(crate) fn check_tree(mut self, parts: &[&str]) -> Result<(), Unparsed> {
-        let may_have_key = |part: &&str| memchr::memchr2(b'$', b'\\', part.as_bytes()).is_some();
         let length: usize = parts.iter().map(|part| part.len()).sum();
-        if length <= self.left / MOST_PER_BYTE && !parts.iter().any(may_have_key) {
+        if length <= self.left / MOST_PER_BYTE && !parts.iter().copied().any(has_reserved_key) {
             return Ok(());
         }
         parts.iter().try_for_each(|part| self.spend(part))
@@ -90,7 +86,7 @@ impl ValueBudget {
     /// Takes the values of text that becomes a tree out of the budget.
     pub(crate) fn spend(&mut self, text: &str) -> Result<(), Unparsed> {
         self.left -= self.count(text, Target::Tree)?;
-        Ok(())
+        if has_reserved_key(text) { Err(Unparsed::ReservedKey) } else { Ok(()) }
     }
 
     /// Parses text that is within the budget.
@@ -103,26 +99,18 @@ impl ValueBudget {
     fn count(self, text: &str, target: Target) -> Result<usize, Unparsed> {
         let (bytes, is_tree) = (text.as_bytes(), target == Target::Tree);
         // Each value but the outermost follows a comma or an opening bracket.
-        let (mut count, mut at, mut last_string) = (1, 0, "");
+        let (mut count, mut at) = (1, 0);
         while at < bytes.len() && count <= self.left {
             match bytes[at] {
                 b'"' => {
                     // The parser stops at a malformed string too.
                     let Ok(quoted) = Cursor::new(&text[at..], 0).span(Cursor::skip) else { break };
-                    (at, last_string) = (at + quoted.len() - 1, quoted);
+                    at += quoted.len() - 1;
                 }
                 b',' => count += 1,
                 b'{' if is_tree => count += 1 + CONTAINER + MAP,
                 b'{' | b'[' => count += 1 + CONTAINER,
-                b':' if is_tree => {
-                    let key = mem::take(&mut last_string);
-                    if key.len() > RESERVED_KEY.len()
-                        && string(key).is_some_and(|key| key == RESERVED_KEY)
-                    {
-                        return Err(Unparsed::ReservedKey);
-                    }
-                    count += 1;
-                }
+                b':' if is_tree => count += 1,
                 _ => {}
             }
             at += 1;

@@ -1,7 +1,7 @@
 //! Reads a JWT's header and claims, without checking its signature.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use mcp_server::protocol::JsonObject;
+use mcp_server::protocol::{JsonObject, frame::has_reserved_key};
 
 /// The type of an access token by RFC 9068.
 const ACCESS_TOKEN: &str = "at+jwt";
@@ -14,7 +14,10 @@ pub(super) struct Jwt {
 impl Jwt {
     /// `None` for an opaque token.
     pub(super) fn read(token: &str) -> Option<Self> {
-        let object = |part: &str| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(part).ok()?).ok();
+        let object = |part: &str| {
+            let json = String::from_utf8(URL_SAFE_NO_PAD.decode(part).ok()?).ok();
+            serde_json::from_str(&json.filter(|json| !has_reserved_key(json))?).ok()
+        };
         let [header, claims, _signature] = token.splitn(4, '.').collect::<Vec<_>>()[..] else {
             return None;
         };

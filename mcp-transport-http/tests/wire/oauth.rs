@@ -181,6 +181,7 @@ async fn every_bad_token_gets_the_same_refusal() {
         format!("{}.{}.", part(&json!({ "alg": "none" })), part(&claims)),
         provider.jwt(json!({ "exp": 1e300 })),
         provider.jwt(json!({ "padding": "x".repeat(16 * 1024) })),
+        provider.jwt(json!({ "extra": { "$serde_json::private::RawValue": "1" } })),
         "eyJ..".into(),
         "unknown".into(),
     ]);
