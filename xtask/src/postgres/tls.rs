@@ -21,7 +21,7 @@ const CASES: [(&str, &[(&str, &str, Verdict)]); 4] = [
         &[
             ("localhost", "sslmode=verify-full&sslrootcert=@ca.crt", BothConnect),
             ("127.0.0.1", "sslmode=verify-full&sslrootcert=@ca.crt", BothRefuse(MISNAMED)),
-            ("127.0.0.1", "sslmode=verify-ca&sslrootcert=@ca.crt", BothConnect),
+            ("127.0.0.1", "sslmode=verify-ca&sslrootcert=@ca.crt", OnlyKeelRefuses(MISNAMED)),
             ("127.0.0.1", "sslmode=require&sslrootcert=@ca.crt", OnlyKeelRefuses(MISNAMED)),
             ("localhost", "sslmode=require", OnlyKeelRefuses(UNTRUSTED)),
             ("localhost", "sslmode=verify-ca", BothRefuse(UNTRUSTED)),

@@ -40,7 +40,9 @@ pub(super) fn parse(text: &str) -> Result<Settings, Box<dyn Error>> {
         let file = || (!value.is_empty()).then(|| value.clone());
         match (key.as_str(), value.as_str()) {
             ("host" | "hostaddr" | "port", _) => places += &url::keyword(key, value),
-            ("sslmode", _) => (mode, tls.ignores_name) = (ssl_mode(value)?, value == "verify-ca"),
+            ("sslmode", _) => {
+                (mode, tls.ignores_pinned_name) = (ssl_mode(value)?, value == "verify-ca")
+            }
             ("ssl", "true") | ("requiressl", "1") => mode = SslMode::Require,
             ("sslrootcert", _) => tls.authorities = file().filter(|file| file != "system"),
             ("sslcert", _) => tls.certificate = file(),
@@ -215,7 +217,7 @@ mod tests {
                 "{text}"
             );
             assert_eq!(config.get_password(), Some(&br"c?' \"[..]), "{text}");
-            assert!(tls.ignores_name, "{text}");
+            assert!(tls.ignores_pinned_name, "{text}");
         }
     }
 

@@ -25,7 +25,7 @@ pub(super) struct Tls {
     pub(super) authorities: Option<String>,
     pub(super) certificate: Option<String>,
     pub(super) key: Option<String>,
-    pub(super) ignores_name: bool,
+    pub(super) ignores_pinned_name: bool,
     pub(super) omits_sni: bool,
     pub(super) refuses_1_2: bool,
     pub(super) refuses_1_3: bool,
@@ -44,8 +44,7 @@ impl Tls {
         }
         let verifier = Verifier {
             roots,
-            // Anyone can get a certificate for some name from one of the system's authorities.
-            ignores_name: self.ignores_name && listed.is_some(),
+            ignores_pinned_name: self.ignores_pinned_name,
             pinned: listed.unwrap_or_default(),
             algorithms: provider.signature_verification_algorithms,
         };
@@ -98,7 +97,9 @@ struct Verifier {
     /// A server may show one of these itself. rustls alone would refuse the usual self-signed
     /// certificate, which is marked as an authority and has its host only in the common name.
     pinned: Vec<CertificateDer<'static>>,
-    ignores_name: bool,
+    /// A certificate from an authority must always have the name, since an authority signs those
+    /// of other servers too.
+    ignores_pinned_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -112,16 +113,16 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let parsed = ParsedCertificate::try_from(shown)?;
-        let has_common_name = if self.pinned.contains(shown) {
+        let needs_no_name = if self.pinned.contains(shown) {
             let pinned = Certificate::from_der(shown).map_err(|_| CertificateError::BadEncoding)?;
             check_dates(&pinned, now)?;
-            is_named_only_by_common_name(&pinned, &name.to_str())
+            self.ignores_pinned_name || is_named_only_by_common_name(&pinned, &name.to_str())
         } else {
             let (roots, all) = (&self.roots, self.algorithms.all);
             verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, all)?;
             false
         };
-        if !self.ignores_name && !has_common_name {
+        if !needs_no_name {
             verify_server_name(&parsed, name)?;
         }
         Ok(ServerCertVerified::assertion())
