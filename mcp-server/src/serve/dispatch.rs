@@ -1,6 +1,6 @@
 //! Finds the method that serves a request.
 
-use mcp_protocol::{frame::string, method};
+use mcp_protocol::method;
 use tracing::{Instrument, Span};
 
 use super::{
@@ -42,9 +42,6 @@ async fn route(request: &Request<'_>) -> Result<Exchange, ToolError> {
     request.server.policy().admit(&request.inbound.transport)?;
     if request.raw.params.is_not_object {
         return Err(ToolError::invalid_params("`params` must be an object"));
-    }
-    if let Some(uri) = request.raw.params.uri.and_then(string) {
-        request.check_uris(&[uri])?;
     }
     let (offers, snapshot) = (request.server.offers(), &request.snapshot);
     let is_older = request.revision.has_handshake();

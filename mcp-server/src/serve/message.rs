@@ -107,15 +107,18 @@ pub(super) fn is_handshake(bytes: &[u8], limits: &Limits) -> bool {
 
 impl<'a> RawRequest<'a> {
     pub(super) fn read(text: &'a str, limits: &Limits) -> Result<Self, NoRequest> {
+        let mut params = Params::default();
+        let message =
+            Message::read(text, limits.message_depth, |name, json| params.keep(name, json))
+                .map_err(|error| unreadable(error, text.as_bytes(), limits))?;
         (ValueBudget::new(limits.message_values).check_structs(text))
             .map_err(|why| unparsed("The message", why, text))?;
         let check_rest = |parts: &[&str]| {
             (ValueBudget::new(limits.message_values / OUTSIDE_ARGUMENTS).check_tree(parts))
                 .map_err(|why| unparsed("Apart from any arguments, the message", why, text))
         };
-        let mut params = Params::default();
-        match Message::read(text, limits.message_depth, |name, json| params.keep(name, json)) {
-            Ok(Message::Request { id, method, params: json }) => {
+        match message {
+            Message::Request { id, method, params: json } => {
                 params.text = json;
                 params.is_not_object = json.is_some_and(|json| !is_object(json));
                 // Arguments are counted when they are decoded. For an extension's method, they are
@@ -126,19 +129,18 @@ impl<'a> RawRequest<'a> {
                 }
                 Ok(Self { id, method, text, params })
             }
-            Ok(Message::Notification { method, .. }) if method == method::CANCELLED => {
+            Message::Notification { method, .. } if method == method::CANCELLED => {
                 let id = params.request_id.and_then(RequestId::from_json);
                 Err(id.map_or(NoRequest::Ignored, NoRequest::Cancellation))
             }
-            Ok(Message::Response { id: Some(id), outcome }) => {
+            Message::Response { id: Some(id), outcome } => {
                 check_rest(&[text])?;
                 let decode = |json: &str| serde_json::from_str(json).unwrap_or_default();
                 Err(NoRequest::Answer(id, outcome.map(decode).map_err(decode).into()))
             }
-            Ok(Message::Notification { .. } | Message::Response { id: None, .. }) => {
+            Message::Notification { .. } | Message::Response { id: None, .. } => {
                 Err(NoRequest::Ignored)
             }
-            Err(error) => Err(unreadable(error, text.as_bytes(), limits)),
         }
     }
 }

@@ -286,7 +286,7 @@ async fn a_large_call_hears_of_its_cancellation() {
 }
 
 #[tokio::test]
-async fn a_uri_has_one_limit_in_every_method() {
+async fn a_uri_has_one_limit_in_every_method_of_the_protocol() {
     let server = server(limited(|limits| limits.uri_bytes = 100));
     for (length, is_refused) in [(100, false), (101, true)] {
         let uri = format!("a://{}", "x".repeat(length - 4));
@@ -303,12 +303,13 @@ async fn a_uri_has_one_limit_in_every_method() {
                 "subscriptions/listen",
                 json!({ "notifications": { "resourceSubscriptions": [uri] } }),
             ),
-            modern(1, "a/b", json!({ "uri": uri })),
         ] {
             let reply = Pipe::after_handshake(&server, "2025-11-25").await.ask(&message).await;
             let says = reply["error"]["message"] == "The URI is past the limit of 100 bytes";
             assert_eq!(says, is_refused, "{message}: {reply}");
         }
+        // What an extension calls `uri` is its own business.
+        assert!(ask(&server, modern(1, "a/b", json!({ "uri": uri }))).await["result"].is_object());
     }
 }
 

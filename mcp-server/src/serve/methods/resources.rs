@@ -17,6 +17,7 @@ use crate::{
 
 pub(crate) fn read(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let uri = required("uri", request.raw.params.uri)?;
+    request.check_uris(&[&uri])?;
     let found = request.caller().resolve(&request.snapshot, &uri);
     let handler = match found.map(|(entry, variables)| (entry.definition(), variables)) {
         Some((DefinitionRef::Resource(resource), _)) => Handler::Resource(resource.clone()),

@@ -110,6 +110,7 @@ fn subscription_meta(id: &RequestId) -> JsonObject {
 /// out on its `change_stream`.
 pub(crate) async fn change(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let uri = required("uri", request.raw.params.uri)?;
+    request.check_uris(&[&uri])?;
     let peer = request.peer.as_ref().ok_or_else(|| {
         ToolError::invalid_params("A subscription needs the session that `initialize` begins")
     })?;
