@@ -24,9 +24,9 @@ pub(crate) use error::{CANCELLED, excerpt, internal_error, invalid_params, panic
 pub use error::{ToolError, UserErr};
 pub use limits::Limits;
 pub use pool::{Budget, Share, blocking};
-pub(crate) use pool::{CallerId, ParsedArguments, Slots, Threads, is_large, off_workers};
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
-pub(crate) use pool::{Turn, Turns};
+pub(crate) use pool::{
+    CallerId, ParsedArguments, Slots, Threads, Turn, Turns, is_large, off_workers,
+};
 pub use principal::{Principal, ProcessOwner};
 pub use refusal::Refusal;
 pub use stderr::{Stderr, stderr};

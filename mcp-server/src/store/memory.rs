@@ -9,8 +9,11 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Hints, Key, Record, Store, StoreError, quota};
-use crate::base::runtime::{self, Instant};
+use super::{Hints, Key, Record, Store, StoreError, queues::Queues, quota};
+use crate::base::{
+    is_large,
+    runtime::{self, Instant},
+};
 
 const GROUP_BYTES: usize = 32 * 1024 * 1024;
 const TOTAL_BYTES: usize = 256 * 1024 * 1024;
@@ -32,6 +35,7 @@ struct Inner {
     began_at: SystemTime,
     table: Mutex<Table>,
     hints: Hints,
+    large_reads: Queues,
 }
 
 #[derive(Default)]
@@ -49,7 +53,8 @@ impl MemoryStore {
     pub fn new() -> Self {
         let (table, hints) = Default::default();
         let (began, began_at) = (Instant::now(), runtime::wall_clock());
-        Self(Arc::new(Inner { began, began_at, table, hints }), GROUP_BYTES)
+        let large_reads = Queues::new(0, 1);
+        Self(Arc::new(Inner { began, began_at, table, hints, large_reads }), GROUP_BYTES)
     }
 
     /// Sets how many bytes each principal may have in each kind of record.
@@ -74,9 +79,21 @@ impl fmt::Debug for MemoryStore {
 
 impl Store for MemoryStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>, StoreError> {
-        let mut table = self.0.table.lock();
-        table.expire(self.0.began.elapsed());
-        Ok(table.records.get(key).map(|(record, _)| record.clone()))
+        let read = |may_be_large: bool| {
+            let mut table = self.0.table.lock();
+            table.expire(self.0.began.elapsed());
+            let record = table.records.get(key).map(|(record, _)| record);
+            (may_be_large || !record.is_some_and(|it| is_large(it.value.len())))
+                .then(|| record.cloned())
+        };
+        if let Some(record) = read(false) {
+            return Ok(record);
+        }
+        // A database spaces out one caller's reads. Without that, a burst of large ones would be
+        // copied and decoded back to back, ahead of every other request.
+        let _turn = self.0.large_reads.turn(key).await;
+        runtime::yield_now().await;
+        Ok(read(true).flatten())
     }
 
     async fn compare_and_set(

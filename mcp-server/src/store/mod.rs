@@ -12,6 +12,7 @@ mod hints;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod queues;
 mod quota;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod sql;
@@ -79,7 +80,6 @@ pub trait Store: Send + Sync + 'static {
 pub struct Key {
     text: String,
     group_length: usize,
-    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), expect(dead_code))]
     is_upkeep: bool,
 }
 
@@ -93,6 +93,10 @@ impl Key {
     /// of a lease.
     pub(crate) fn for_upkeep(&self) -> Self {
         Self { is_upkeep: true, ..self.clone() }
+    }
+
+    pub(crate) fn is_upkeep(&self) -> bool {
+        self.is_upkeep
     }
 
     /// The whole key.

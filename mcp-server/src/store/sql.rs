@@ -1,11 +1,11 @@
-//! What the stores on a database share: their format, versions, queues and sweeping.
+//! What the stores on a database share: their format, versions and sweeping.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Key, StoreError};
-use crate::base::{Turn, Turns, runtime, token};
+use super::StoreError;
+use crate::base::{runtime, token};
 
 /// The version of the tables, kept in `keel_format`.
 pub(super) const FORMAT: i32 = 1;
@@ -48,20 +48,4 @@ where
             runtime::sleep(SWEEP_PERIOD).await;
         }
     }))
-}
-
-/// Shares a database's connections among callers. Each group of records has a queue of its own, and
-/// a second one for [upkeep](Key::for_upkeep).
-pub(super) struct Queues(Arc<Turns<(String, bool)>>);
-
-impl Queues {
-    /// `open` operations may be under way for any groups, and on top of those `each` for each queue.
-    pub(super) fn new(open: usize, each: usize) -> Self {
-        Self(Turns::new(open, usize::MAX, each))
-    }
-
-    /// Waits until an operation on this key may ask for a connection.
-    pub(super) async fn turn(&self, key: &Key) -> Turn<(String, bool)> {
-        self.0.take((key.group().to_owned(), key.is_upkeep)).await
-    }
 }

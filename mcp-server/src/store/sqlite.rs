@@ -11,11 +11,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    Hints, Key, Record, Store, StoreError,
-    quota::Quota,
-    sql::{self, Queues},
-};
+use super::{Hints, Key, Record, Store, StoreError, queues::Queues, quota::Quota, sql};
 use crate::base::runtime::{self, OwnThread};
 
 /// How long a write waits for another process.

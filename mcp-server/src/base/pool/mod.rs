@@ -28,7 +28,6 @@ pub(crate) use parsed::ParsedArguments;
 pub(crate) use slots::Slots;
 pub(crate) use threads::Threads;
 pub use threads::blocking;
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub(crate) use turns::{Turn, Turns};
 
 use super::principal::Principal;

@@ -21,11 +21,7 @@ use self::{
     notify::Relay,
     pool::{CONNECTIONS, Parameters, Pool, failure, query},
 };
-use super::{
-    Hints, Key, Record, Store, StoreError,
-    quota::Quota,
-    sql::{self, Queues},
-};
+use super::{Hints, Key, Record, Store, StoreError, queues::Queues, quota::Quota, sql};
 
 /// How long a caller waits for a connection, and then for an answer.
 const TIMEOUT: Duration = Duration::from_secs(4);

@@ -128,8 +128,9 @@ async fn wait(ctx: Ctx, text: String) -> usize {
 
 /// Waits for an answer, and so holds no lease.
 #[tool(task(required))]
-async fn await_approval(ctx: Ctx) -> Result<(), ToolError> {
-    ctx.confirm("confirm", "Go on?").await
+async fn await_approval(ctx: Ctx, text: Option<String>) -> Result<usize, ToolError> {
+    ctx.confirm("confirm", "Go on?").await?;
+    Ok(text.unwrap_or_default().len())
 }
 
 /// Gives a text of this size, once `finish` is called with its label.
