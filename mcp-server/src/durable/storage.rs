@@ -42,7 +42,8 @@ impl Storage {
     /// Names a part of a record. It counts against the quota of the same caller.
     pub(super) fn part_key(&self, record: &Key, id: &str) -> Key {
         let owner = record.group().rsplit('/').next().unwrap_or_default();
-        self.records.key_at(PART, owner, id)
+        let key = self.records.key_at(PART, owner, id);
+        if record.is_upkeep() { key.for_upkeep() } else { key }
     }
 
     /// Names an effect for an operator. The reference holds only digests and the step's key.

@@ -185,7 +185,7 @@ impl<'a> Claim<'a> {
             Effect::Claimed(_) => Err(ToolError::outcome_unknown(name, &reference)),
             Effect::Unrecorded => Err(ToolError::misuse(format_args!(
                 "The step `{name}` happened and will not run again, but its value was not kept: \
-                 it is not JSON, or is past the journal's limit"
+                 it is not JSON, is past the journal's limit, or found the store full"
             ))),
         }
     }

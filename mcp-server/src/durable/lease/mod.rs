@@ -130,13 +130,18 @@ impl Lease {
     }
 
     /// Writes the queued outcomes. If the store stays down for one lease time, they are left to a
-    /// later write.
+    /// later write. If it is full, they lose their values, which would fail every later write too.
     pub(crate) async fn write_outcomes(&self) {
         let writer = self.writer.clone();
         let write = async move {
             // Every change applies the queued outcomes, so this one need do nothing more.
             let (lease_times, no_edit) = (1, |_: &mut RecordChange<'_>| ());
-            if let Err(error) = writer.change_with_retries(lease_times, no_edit).await {
+            let mut written = writer.change_with_retries(lease_times, no_edit).await;
+            if written.as_ref().is_err_and(StoreError::is_full) {
+                writer.outcomes.lock().values_mut().for_each(ClaimOutcome::drop_value);
+                written = writer.change_with_retries(lease_times, no_edit).await;
+            }
+            if let Err(error) = written {
                 tracing::warn!(%error, "the outcome of an effect is not recorded yet");
             }
         };

@@ -8,7 +8,7 @@ use std::sync::{
 use parking_lot::Mutex;
 
 use crate::{
-    base::{runtime::Handle, token},
+    base::{Drain, runtime::Handle, token},
     durable::storage::Storage,
     replay::{CallRecord, Part, Parts},
     store::{Key, StoreError},
@@ -27,6 +27,7 @@ const PART_LIVES: u32 = 3;
 pub(super) struct PartStore {
     storage: Arc<Storage>,
     record_key: Key,
+    drain: Option<Drain>,
     runtime: Handle,
     movable_bytes_written: AtomicUsize,
     /// Those of the last write, so that the holder need not read its own.
@@ -34,29 +35,36 @@ pub(super) struct PartStore {
 }
 
 impl PartStore {
-    pub(super) fn new(storage: &Arc<Storage>, record_key: &Key, runtime: &Handle) -> Self {
+    pub(super) fn new(
+        storage: &Arc<Storage>,
+        record_key: &Key,
+        drain: Option<Drain>,
+        runtime: &Handle,
+    ) -> Self {
         Self {
             storage: storage.clone(),
             record_key: record_key.clone(),
+            drain,
             runtime: runtime.clone(),
             movable_bytes_written: AtomicUsize::new(0),
             latest: Mutex::default(),
         }
     }
 
-    fn key(&self, id: &str) -> Key {
-        self.storage.part_key(&self.record_key, id)
-    }
-
     /// The parts that end with `last`. `None` if one of them is gone.
-    pub(super) async fn read(&self, last: &str) -> Result<Option<Parts>, StoreError> {
+    pub(super) async fn read(
+        &self,
+        record_key: &Key,
+        last: &str,
+    ) -> Result<Option<Parts>, StoreError> {
         let latest = self.latest.lock().clone();
         if latest.last().is_some_and(|part| part.id == last) {
             return Ok(Some(latest));
         }
         let (mut parts, mut next) = (Vec::new(), Some(last.to_owned()));
         while let Some(id) = next {
-            let Some(part) = self.storage.records.read::<Part>(&self.key(&id)).await? else {
+            let key = self.storage.part_key(record_key, &id);
+            let Some(part) = self.storage.records.read::<Part>(&key).await? else {
                 return Ok(None);
             };
             next = part.previous.clone();
@@ -70,6 +78,7 @@ impl PartStore {
     /// pays, this writes that part, and gives it.
     pub(super) async fn shrink(
         &self,
+        record_key: &Key,
         record: &mut CallRecord,
         now: u64,
     ) -> Result<Option<Arc<Part>>, StoreError> {
@@ -86,7 +95,8 @@ impl PartStore {
         else {
             return Ok(None);
         };
-        let (key, life) = (self.key(&part.id), life.saturating_mul(PART_LIVES));
+        let (key, life) =
+            (self.storage.part_key(record_key, &part.id), life.saturating_mul(PART_LIVES));
         match self.storage.records.put(&key, None, &*part, life).await {
             Ok(_) => {
                 *record = smaller;
@@ -107,15 +117,18 @@ impl PartStore {
         }
     }
 
-    /// Removes parts in the background. Any that it misses expire.
+    /// Removes parts in the background, which a shutdown waits for. Any that it misses expire.
     pub(super) fn remove(&self, parts: &[Arc<Part>]) {
-        let keys: Vec<Key> = parts.iter().map(|part| self.key(&part.id)).collect();
+        let key = |part: &Arc<Part>| self.storage.part_key(&self.record_key, &part.id);
+        let keys: Vec<Key> = parts.iter().map(key).collect();
         if !keys.is_empty() {
-            let records = self.storage.records.clone();
+            let (records, tracked) =
+                (self.storage.records.clone(), self.drain.as_ref().map(Drain::track));
             self.runtime.spawn(async move {
                 for key in &keys {
                     records.discard(key).await;
                 }
+                drop(tracked);
             });
         }
     }

@@ -120,7 +120,7 @@ impl Writer {
         runtime: Handle,
     ) -> Self {
         Self {
-            parts: PartStore::new(&storage, &key, &runtime),
+            parts: PartStore::new(&storage, &key, drain.clone(), &runtime),
             storage,
             key,
             holder: token::random_id(),
@@ -237,7 +237,7 @@ impl Writer {
         if let Some(last) = record.unread_part()
             && (may_take || record.is_held_by(&self.holder))
         {
-            match Box::pin(self.parts.read(last)).await? {
+            match Box::pin(self.parts.read(key, last)).await? {
                 Some(parts) => record.parts = parts,
                 None if from_store().await?.1 != version => return Ok(None),
                 None => return Err(StoreError::new("it has lost a part of a record")),
@@ -262,7 +262,8 @@ impl Writer {
         now: u64,
     ) -> Result<Option<u64>, StoreError> {
         let is_held = record.is_held_by(&self.holder);
-        let new_part = if is_held { Box::pin(self.parts.shrink(record, now)).await? } else { None };
+        let new_part =
+            if is_held { Box::pin(self.parts.shrink(key, record, now)).await? } else { None };
         self.unconfirmed_writes.fetch_add(1, SeqCst);
         let life = self.storage.limits.record_life;
         let written = self.storage.records.put(key, version, record, life).await;

@@ -70,6 +70,13 @@ pub(crate) struct ClaimOutcome {
     pub(crate) effect: Option<Effect>,
 }
 
+impl ClaimOutcome {
+    /// Keeps only whether the effect happened.
+    pub(crate) fn drop_value(&mut self) {
+        self.effect = self.effect.as_ref().map(|_| Effect::Unrecorded);
+    }
+}
+
 /// Why an attempt gives up the lease, with what it leaves in the record.
 #[derive(Clone, Debug)]
 pub(crate) enum ReleaseReason {

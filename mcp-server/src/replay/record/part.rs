@@ -46,9 +46,10 @@ impl CallRecord {
         self.lease.as_ref()?.last_part.as_deref().filter(|_| self.parts.is_empty())
     }
 
-    /// About how many bytes [`with_new_part`](Self::with_new_part) would move.
+    /// About how many bytes [`with_new_part`](Self::with_new_part) would move. The record of a
+    /// business key stays whole, since other calls read its effect while it is leased.
     pub(crate) fn movable_bytes(&self) -> usize {
-        if self.has_ended_task() {
+        if self.has_ended_task() || self.arguments.is_some() {
             return 0;
         }
         let values = self.effects.iter().filter_map(|(key, effect)| Some((key, effect.value()?)));

@@ -2,7 +2,8 @@
 //!
 //! A group that has reached its quota takes no new record. One that exists may go on growing until
 //! the group has twice the quota, so that a call which has begun can record how it ended. After
-//! that it may only change, which is enough to free a lease or fail a task.
+//! that it may only change, which is enough to note that an effect happened, to fail a task, and
+//! to free a lease that has no parts.
 
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod measured;
