@@ -152,11 +152,12 @@ impl Endpoint {
         &self,
         parts: Parts,
         mut transport: TransportContext,
-    ) -> (Inbound<'static>, RequestHeaders) {
+    ) -> (Inbound<'_>, RequestHeaders) {
         let headers = Arc::new(parts.headers);
         transport.insert_shared(headers.clone());
         transport.insert(parts.extensions);
-        let mut inbound = Inbound::new().transport(transport).drain(&self.drain);
+        let mut inbound =
+            Inbound::new().transport(transport).drain(&self.drain).reply_budget(&self.unread);
         if !RequestHeaders::are_modern(&headers)
             && let Some(id) = headers.get(SESSION_ID).filter(|id| !id.is_empty())
         {

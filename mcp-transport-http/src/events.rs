@@ -12,8 +12,10 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use mcp_server::{Outgoing, ReplyStream};
 
-use crate::unread::{SMALL_BYTES, Unread};
+use crate::unread::Unread;
 
+/// A message up to this size is copied into its event, so that it is written in one piece.
+const COPIED_BYTES: usize = 16 * 1024;
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 /// An event stream. Without a first message it opens with a comment, since some clients and
@@ -46,7 +48,7 @@ pub(crate) fn single(message: Bytes) -> Response {
 
 /// The pieces of an event. A message has no line break, so it is one line of data.
 fn event(message: Bytes) -> Vec<Bytes> {
-    let is_small = message.len() <= SMALL_BYTES;
+    let is_small = message.len() <= COPIED_BYTES;
     let pieces =
         [Bytes::from_static(b"event: message\ndata: "), message, Bytes::from_static(b"\n\n")];
     if is_small { vec![pieces.concat().into()] } else { pieces.into() }

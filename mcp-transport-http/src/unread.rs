@@ -2,29 +2,14 @@
 
 use axum::{http::StatusCode, response::Response};
 use bytes::Bytes;
-use mcp_server::{Budget, Outgoing, Share, TransportContext};
+use mcp_server::{Budget, Outgoing, TransportContext};
 
 use crate::response::refuse;
-
-/// A message up to this size is not counted. A connection's own buffers are as large.
-pub(crate) const SMALL_BYTES: usize = 16 * 1024;
 
 /// One caller's way to the budget for unread messages.
 pub(crate) struct Unread {
     budget: Budget,
     caller: TransportContext,
-}
-
-/// A message that counts until the last of it has been written.
-struct CountedMessage {
-    bytes: Bytes,
-    _share: Share,
-}
-
-impl AsRef<[u8]> for CountedMessage {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }
 
 impl Unread {
@@ -46,16 +31,7 @@ impl Unread {
     }
 
     /// The bytes to write. `None` if the caller has too much unread already.
-    pub(crate) fn count(&self, message: Outgoing) -> Option<Bytes> {
-        let bytes = message.into_bytes();
-        if bytes.len() <= SMALL_BYTES {
-            return Some(bytes);
-        }
-        let mut share = self.budget.share(self.caller.get());
-        if !share.overdraw(bytes.len()) {
-            tracing::warn!(bytes = bytes.len(), "a message is dropped: too many are unread");
-            return None;
-        }
-        Some(Bytes::from_owner(CountedMessage { bytes, _share: share }))
+    pub(crate) fn count(&self, mut message: Outgoing) -> Option<Bytes> {
+        message.count(&self.budget, self.caller.get()).then(|| message.into_bytes())
     }
 }

@@ -79,7 +79,7 @@ async fn serve_batch(
     texts: Vec<&str>,
     inbound: &mut Inbound<'_>,
 ) -> Exchange {
-    let mut batch = Batch::new(server.limits());
+    let mut batch = Batch::new(server.limits(), inbound);
     for text in texts {
         match serve_message(server, frame, text, inbound).await {
             Exchange::Nothing => {}

@@ -6,7 +6,7 @@ use mcp_protocol::Revision;
 
 use super::{link::Link, peer::Peer, routing::RoutingHeaders};
 use crate::{
-    base::{Drain, TransportContext},
+    base::{Budget, Drain, TransportContext},
     core::{CallSetup, Server},
     durable::StoredPeer,
     wire::Session,
@@ -26,6 +26,7 @@ pub struct Inbound<'a> {
     pub(super) headers: Option<&'a dyn RoutingHeaders>,
     pub(super) drain: Option<Drain>,
     pub(super) reply_only: bool,
+    pub(super) reply_budget: Option<&'a Budget>,
     /// Set on a duplex connection.
     pub(super) link: Option<Arc<Link>>,
 }
@@ -77,6 +78,14 @@ impl<'a> Inbound<'a> {
         self
     }
 
+    /// Has a large reply [counted](crate::Outgoing::count) against this budget from the moment that
+    /// it exists, even while the transport does not poll its stream. One that has no room becomes
+    /// an error.
+    pub fn reply_budget(mut self, budget: &'a Budget) -> Self {
+        self.reply_budget = Some(budget);
+        self
+    }
+
     /// The older revision that applies to a message whose body names none.
     pub(super) fn handshake_revision(&self) -> Option<Revision> {
         let session = self.session.as_ref().map(Session::revision);
@@ -109,6 +118,7 @@ impl<'a> Inbound<'a> {
             transport: self.transport.clone(),
             drain: self.drain.clone(),
             is_reply_only: self.reply_only,
+            reply_budget: self.reply_budget.cloned(),
             ..CallSetup::default()
         }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{inbound::Inbound, message::RawRequest, peer::Peer};
 use crate::{
-    base::{ToolError, excerpt, invalid_params},
+    base::{CallerId, Target, ToolError, excerpt, invalid_params},
     core::{Call, CallSetup, Caller, Server, Snapshot},
     wire::Encoder,
 };
@@ -117,6 +117,10 @@ impl<'a> Request<'a> {
             ToolError::invalid_params("The log level in `_meta` is not one of the protocol's eight")
         })?;
         setup.progress_token = meta.progress_token.and_then(ProgressToken::from_json);
+        let texts = [meta.text, self.raw.params.input_responses]
+            .map(|it| it.unwrap_or_default().as_bytes());
+        let caller = || CallerId::of(self.inbound.transport.get());
+        setup.parsed = self.server.capacity().parsed.take(caller, &texts, Target::Tree)?;
         Ok(Call::new(self.server, self.raw.id.clone(), self.revision, setup))
     }
 

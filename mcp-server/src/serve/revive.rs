@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     base::{
-        Share, ToolError,
+        Share, Target, ToolError,
         runtime::{self, Handle},
     },
     core::{Call, CallSetup, Caller, Common, Handler, Invocation, Tool},
@@ -82,8 +82,10 @@ fn take_up(call: &Call, tool: &Tool, change: &mut RecordChange<'_>) -> Option<Ta
     let running = change.record.take_up_task(as_here, change.now, reserve)?;
     change.take_lease();
     let handler = Handler::Tool(tool.clone());
-    let arguments = change.record.task.as_ref()?.arguments.as_deref().unwrap_or_default();
-    let parsed = parsed.take_stored(caller, arguments.as_bytes(), handler.target());
+    let task = change.record.task.as_ref()?;
+    let arguments = task.arguments.as_deref().unwrap_or_default();
+    let parsed =
+        parsed.take_stored(caller, [(arguments, handler.target()), (&task.meta, Target::Tree)]);
     Some(TakenUp { handler, parsed, running, journal: change.record.journal_with_effects() })
 }
 

@@ -75,7 +75,7 @@ pub(super) async fn supervise<Work: Future<Output = Option<Outgoing>>>(
         if call.is_task() {
             slot = None;
         }
-        poll.map(|reply| Some(reply?.holding(slot.take())))
+        poll.map(|reply| Some(call.counted(reply?).holding(slot.take())))
     }));
     let reason =
         match until_interrupted(work.as_mut(), || told_to_stop(&call, peer.as_ref(), role)).await {

@@ -11,5 +11,6 @@ pub use cache::CacheHint;
 pub(crate) use encoder::{Encoder, ReplyFormat};
 pub(crate) use failure::{Failure, shorten_for_span};
 pub use outgoing::Outgoing;
+pub(crate) use outgoing::{SMALL_BYTES, no_room_for_reply};
 pub use session::Session;
 pub use tool_output::ToolOutput;

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{failure::Failure, session::Session};
-use crate::base::{Refusal, Share, ToolError, internal_error, json};
+use crate::base::{Budget, Principal, Refusal, Share, ToolError, internal_error, json};
 
 /// A reply up to this size fits in a socket's buffer, and is not worth counting.
-const SMALL_BYTES: usize = 16 * 1024;
+pub(crate) const SMALL_BYTES: usize = 16 * 1024;
 
 /// One JSON-RPC message for the client, as UTF-8 with no line break in it.
 ///
@@ -25,6 +25,8 @@ pub struct Outgoing {
     refusal: Option<Refusal>,
     session: Option<Session>,
     slot: Option<Arc<Share>>,
+    /// Its bytes, in a transport's budget.
+    share: Option<Arc<Share>>,
 }
 
 impl Outgoing {
@@ -41,7 +43,8 @@ impl Outgoing {
                 self.0.as_bytes()
             }
         }
-        if self.slot.is_some() { Bytes::from_owner(Owner(self)) } else { self.json.into() }
+        let is_counted = self.slot.is_some() || self.share.is_some();
+        if is_counted { Bytes::from_owner(Owner(self)) } else { self.json.into() }
     }
 
     /// The message, for a transport whose frames are text.
@@ -65,6 +68,23 @@ impl Outgoing {
         self.session.as_ref()
     }
 
+    /// Counts a message of more than 16 KiB against a transport's budget, until it is dropped. It
+    /// [overdraws](Share::overdraw) the budget, and gives false if even that fails. No message is
+    /// counted twice.
+    #[must_use]
+    pub fn count(&mut self, budget: &Budget, caller: Option<&Principal>) -> bool {
+        if self.json.len() <= SMALL_BYTES || self.share.is_some() {
+            return true;
+        }
+        let mut share = budget.share(caller);
+        if share.overdraw(self.json.len()) {
+            self.share = Some(share.into());
+        } else {
+            tracing::warn!(bytes = self.json.len(), "a message is dropped: too many are unread");
+        }
+        self.share.is_some()
+    }
+
     /// The bytes that it takes in memory, which can be twice its length.
     pub(crate) fn allocated(&self) -> usize {
         self.json.capacity()
@@ -78,6 +98,7 @@ impl Outgoing {
             refusal: None,
             session: None,
             slot: None,
+            share: None,
         }
     }
 
@@ -148,10 +169,19 @@ impl Outgoing {
         self
     }
 
+    pub(crate) fn with_share(self, share: Option<Share>) -> Self {
+        Self { share: share.map(Arc::new), ..self }
+    }
+
     pub(crate) fn with_session(mut self, session: Session) -> Self {
         self.session = Some(session);
         self
     }
+}
+
+/// The message of the error that replaces a reply which is past a transport's budget.
+pub(crate) fn no_room_for_reply(budget: &Budget) -> String {
+    format!("The server is at its limit of {} bytes of unread replies", budget.limit())
 }
 
 /// Escapes U+0085, U+2028 and U+2029. JSON allows them in a string, but the line readers of

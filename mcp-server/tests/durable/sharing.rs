@@ -7,7 +7,8 @@ use std::sync::{
 
 use futures_util::{FutureExt, future::join_all};
 use mcp_server::{
-    Budget, Ctx, Exchange, Local, Principal, ReplyStream, TaskOptions, Tool, ToolError, blocking,
+    Budget, Ctx, Exchange, Inbound, Local, Principal, ReplyStream, TaskOptions, Tool, ToolError,
+    blocking,
     store::{AnyStore, Key, MemoryStore, SqliteStore, Store},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -88,6 +89,43 @@ async fn a_large_reply_counts_as_a_call_until_it_is_dropped() {
     assert_eq!(said(&ada.call(&first()).await).len(), MIB);
 }
 
+#[tokio::test(start_paused = true)]
+async fn replies_count_as_bytes_while_their_stream_is_not_polled_or_their_batch_goes_on() {
+    let large = Tool::new("large", |_: Ctx| async { "x".repeat(MIB) });
+    let server = World::default().builder().tool(large).tool(sleeper("hold")).build().unwrap();
+    let request = |id: u8, method: &str, params: Value| json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
+    let hello = request(0, "initialize", json!({ "protocolVersion": "2025-03-26" }));
+    let Exchange::Reply(hello) = server.exchange(hello.to_string().into(), Inbound::new()).await
+    else {
+        panic!("no handshake")
+    };
+    let budget = Budget::new(MIB, 0);
+    let begin = async |message: &Value| {
+        let inbound = Inbound::new().session(hello.session().cloned()).reply_budget(&budget);
+        let mut stream = stream(server.exchange(message.to_string().into(), inbound)).await;
+        assert!(stream.next().now_or_never().is_none());
+        sleep(SECOND).await;
+        stream
+    };
+    let single = request(1, "tools/call", call_of("large"));
+    let unpolled = begin(&single).await;
+    let refusal = begin(&single).await.next().await.unwrap().into_string();
+    assert!(refusal.contains("1048576 bytes of unread replies"), "{refusal:.200}");
+    drop(unpolled);
+    assert!(budget.has_room_for(None));
+
+    let budget = Budget::new(3 * MIB, 0);
+    let batch = json!([single, request(2, "tools/call", call_of("hold"))]).to_string();
+    let inbound = Inbound::new().session(hello.session().cloned()).reply_budget(&budget);
+    let mut batch = stream(server.exchange(batch.into(), inbound)).await;
+    let has_room = || budget.share(None).grow(2 * MIB);
+    assert!(timeout(SECOND, batch.next()).await.is_err() && !has_room());
+    let replies = batch.next().await.unwrap();
+    assert!(replies.as_bytes().len() > MIB && !has_room());
+    drop(replies);
+    assert!(has_room());
+}
+
 /// Takes a little over 2 MiB once it is parsed, from 24 KB of text.
 fn small_objects(tool: &str) -> Value {
     json!({ "name": tool, "arguments": { "rows": vec![json!({ "a": 1 }); 3000] } })
@@ -109,6 +147,20 @@ async fn parsed_arguments_count_while_their_call_runs() {
     let (own, other) = tokio::join!(ada.call(&long_text), other.call(&few_objects));
     assert_eq!((said(&own), said(&other)), ("done", "done"));
     assert_eq!(said(&ada.call(&small_objects("t")).await), "done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn parsed_meta_and_answers_count_too() {
+    for member in ["_meta", "inputResponses"] {
+        let mut world = World::default();
+        world.limits.parsed_bytes = 4 * MIB;
+        let ada = world.replica(&sleeper("t"));
+        let padded = json!({ "name": "t", member: small_objects("t")["arguments"] });
+        for _ in 0..2 {
+            ada.begin(&padded).await;
+        }
+        assert_says(&ada.call(&padded).await, "4194304 bytes of parsed arguments");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -262,6 +314,23 @@ async fn finished_tasks_stop_at_twice_the_quota_and_the_rest_fail() {
         assert!((3..=4).contains(&completed.len()), "{}", completed.len());
         failed.into_iter().for_each(|task| assert_says(task, "no room for its outcome"));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_effect_whose_value_finds_the_store_full_is_noted_and_frees_its_lease() {
+    let tool = Tool::new("t", |ctx: Ctx| async move {
+        ask(&ctx, "a").await?;
+        let step = || async { Ok("x".repeat(MIB / 2 * note(&ctx, 0))) };
+        Ok(ctx.once("charge", step).await?.len())
+    });
+    let world = World::default();
+    let store = MemoryStore::new().quota(MIB as u64 / 8);
+    let ada = Replica::new(world.builder().tool(tool).store(store));
+    let round = ada.answered(5).await;
+    assert_eq!(said(&ada.call(&round).await), (MIB / 2).to_string());
+    let resent = timeout(SECOND, ada.call(&round)).await.unwrap();
+    assert_says(&resent, "happened and will not run again");
+    assert_eq!(world.log.all().len(), 1);
 }
 
 #[tokio::test]

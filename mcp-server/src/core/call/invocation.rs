@@ -89,7 +89,7 @@ impl Invocation {
     pub(crate) fn count_parsed(&mut self, call: &Call) -> Result<(), ToolError> {
         let text = self.arguments.as_deref().unwrap_or_default();
         let parsed = &call.server.capacity().parsed;
-        self.parsed = parsed.take(|| call.caller_id(), text, self.handler.target())?;
+        self.parsed = parsed.take(|| call.caller_id(), &[text], self.handler.target())?;
         Ok(())
     }
 

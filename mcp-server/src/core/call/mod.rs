@@ -28,10 +28,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::server::Server;
 use crate::{
-    base::{CallerId, Drain, Principal, ToolError, TransportContext, runtime::Handle},
+    base::{
+        Budget, CallerId, Drain, Principal, Share, ToolError, TransportContext, runtime::Handle,
+    },
     durable::{Lease, RunningTask},
     store::Key,
-    wire::{Encoder, Failure, Outgoing, Session},
+    wire::{Encoder, Failure, Outgoing, Session, no_room_for_reply},
 };
 
 /// What a request's handler, its supervisor and its reply stream share. Each round of a modern
@@ -49,6 +51,9 @@ pub(crate) struct Call {
     pub(crate) progress_token: Option<ProgressToken>,
     /// Set if the call has a copy of the little that it needs, and does not keep its frame.
     pub(crate) copied_bytes: Option<usize>,
+    /// What its `_meta` and answers count against `Limits::parsed_bytes`.
+    _parsed: Option<Share>,
+    reply_budget: Option<Budget>,
     pub(crate) outbox: Outbox,
     pub(crate) effects: Effects,
     /// Set once the call is a task.
@@ -74,6 +79,8 @@ pub(crate) struct CallSetup {
     pub(crate) progress_token: Option<ProgressToken>,
     pub(crate) log_level: Option<LoggingLevel>,
     pub(crate) copied_bytes: Option<usize>,
+    pub(crate) parsed: Option<Share>,
+    pub(crate) reply_budget: Option<Budget>,
 }
 
 struct DecodedMeta {
@@ -105,6 +112,8 @@ impl Call {
             can_stream,
             progress_token: setup.progress_token.filter(|_| can_stream),
             copied_bytes: setup.copied_bytes,
+            _parsed: setup.parsed,
+            reply_budget: setup.reply_budget,
             outbox: Outbox::new(threshold),
             effects: Effects::default(),
             task: OnceLock::new(),
@@ -189,6 +198,16 @@ impl Call {
     /// How it failed, if it has ended and did.
     pub(crate) fn failure(&self) -> Option<&Failure> {
         self.failure.get()?.as_ref()
+    }
+
+    /// The reply, counted against its transport's budget, or an error if that has no room for it.
+    pub(crate) fn counted(&self, mut reply: Outgoing) -> Outgoing {
+        match &self.reply_budget {
+            Some(budget) if !reply.count(budget, self.transport.get()) => {
+                self.encoder().failure(ToolError::busy(no_room_for_reply(budget)))
+            }
+            _ => reply,
+        }
     }
 
     /// Notes that the work has ended, and gives its reply back. Nothing more can be sent before it.

@@ -45,7 +45,9 @@ impl Handoff {
         if ctx.is_cancelled() && !ctx.0.call.effects.are_running() {
             return Err(ToolError::cancelled());
         }
-        step.around(async { handler(ctx).await }).instrument(span).await
+        let call = ctx.0.call.clone();
+        let work = step.around(async { handler(ctx).await }).instrument(span);
+        call.server.capacity().threads.around(call.caller_id(), work).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! The jobs that wait for an engine. Callers take turns, so one caller's burst delays only itself.
+//! The jobs that wait for an engine. Callers take turns, so none waits behind another's queue.
 
 use std::{
     collections::{HashMap, VecDeque},
