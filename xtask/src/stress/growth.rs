@@ -42,7 +42,11 @@ pub(super) async fn trial(run: &Run) -> Result<Vec<Row>> {
         (Load::Subscribers(Era::Modern), many, "subscribers"),
         (Load::Subscribers(Era::Older), many, "older subscribers"),
     ] {
-        let show = if matches!(load, Load::Arguments { .. }) { mib } else { count };
+        let show = if matches!(load, Load::Arguments { .. }) {
+            |bytes| format!("{} KiB", count(bytes / KIB))
+        } else {
+            count
+        };
         let trial = format!("{} then {} {name}", show(size), show(FACTOR * size));
         let measured = compare(run, load, size).await.context(trial.clone())?;
         rows.push((trial, measured));

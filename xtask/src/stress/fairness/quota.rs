@@ -31,10 +31,12 @@ pub(in crate::stress) async fn trial(run: &Run) -> Result<Vec<Row>> {
     let results = format!("{TASKS} tasks with results of {}", mib(RESULT_BYTES));
     let one = format!("{results}, on SQLite with a quota of {}", mib(QUOTA));
     let several = format!("{CALLERS} callers with {results} each, in the memory store");
-    scene::all(vec![
-        Scene::play(run, one, on_sqlite, one_caller).await,
-        Scene::play(run, several, Settings::default(), several_callers).await,
-    ])
+    let mut scenes = vec![Scene::play(run, one, on_sqlite, one_caller).await];
+    // Filling the memory store takes a debug build two minutes.
+    if !run.is_short {
+        scenes.push(Scene::play(run, several, Settings::default(), several_callers).await);
+    }
+    scene::all(scenes)
 }
 
 async fn one_caller(scene: &mut Scene) -> Result<String> {

@@ -31,6 +31,8 @@ async fn load(scene: &mut Scene, size: usize, lease_time: Duration) -> Result<St
         ids.push(tasks::id(&scene.greedy.reader.reply(0).await?)?);
     }
 
+    // The first renewal moves the arguments to a record of their own.
+    sleep(lease_time * 2 / 3).await;
     let (before, mark) = (scene.usage().await?, scene.server.mark().await?);
     sleep(lease_time).await;
     let (cost, after) = (scene.server.cost_since(mark).await?, scene.usage().await?);
