@@ -56,6 +56,8 @@ async fn load(scene: &mut Scene, subscriptions: usize, tasks: usize) -> Result<S
     });
     let mut watchers = try_join_all(subscribing).await?;
 
+    // Each subscription reads a task once more for each change that it heard of while it began.
+    sleep(WATCH_TIME).await;
     let (began, before) = (Instant::now(), scene.usage().await?);
     sleep(WATCH_TIME).await;
     let reads = (scene.usage().await?.reads - before.reads) as f64 / began.elapsed().as_secs_f64();
