@@ -4,7 +4,7 @@
 //! `mcp_transport_http` move the bytes, and `mcp_macros` derives definitions from functions.
 //!
 //! - [`Server::builder`] gathers [`Tool`]s, [`Resource`]s, [`ResourceTemplate`]s and [`Prompt`]s.
-//!   A [`Catalog`] holds those that change while the server runs.
+//!   A [`Toolset`] groups them, and a [`Catalog`] holds those that change while the server runs.
 //! - [`Ctx`] lets a handler ask the user, report progress, see cancellation, and make an effect
 //!   happen [once](Ctx::once).
 //! - [`Local`] serves handlers from state that cannot leave its thread.
@@ -33,6 +33,7 @@
 //!   rule that cannot be enforced, such as `pattern`, is a fault at registration.
 //! - `anyhow`: [`ToolError`] passes through `anyhow::Error` and keeps its kind.
 //! - `otel`: a request's span continues the caller's trace, and its duration is a metric.
+//! - `search`: a [`Toolset`] can stand behind tools that search it.
 //! - `skills`: serves folders of instructions for the model.
 //! - `sqlite`, `postgres`: [stores](store) that outlive the process.
 //! - `testing`: the test kit.
@@ -63,15 +64,18 @@ pub use crate::{
         TransportContext, UserErr, blocking, stderr,
     },
     core::{
-        BuildError, Catalog, CompletionRequest, Ctx, Definition, DefinitionRef, Elicitation, Entry,
-        Extension, Fault, FromCtx, Handoff, IntoPromptResult, IntoResourceResult, IntoToolResult,
-        Json, Method, Next, Output, Prompt, Registry, RegistryChange, Resource, ResourceDefinition,
-        ResourcePage, ResourceTemplate, Server, ServerBuilder, State, Summarized, TaskOptions,
-        Tool, ToolHandler, Update, macro_support,
+        BuildError, Catalog, CompletionRequest, Ctx, Cursor, Definition, DefinitionRef,
+        Elicitation, Entry, Extension, Fault, FromCtx, Handoff, IntoPromptResult,
+        IntoResourceResult, IntoToolResult, Json, Method, Next, Output, Page, Prompt, Registry,
+        RegistryChange, Resource, ResourceDefinition, ResourcePage, ResourceTemplate, Selection,
+        Served, Server, ServerBuilder, State, Summarized, TaskOptions, Tool, ToolHandler, Toolset,
+        UnknownToolset, Update, WithContent, macro_support,
     },
     ext::{Local, apps},
     replay::SealingKey,
-    schema::{Portable, RelativePath, RelativePathError, SchemaError, check_schema},
+    schema::{
+        Base64, Portable, RelativePath, RelativePathError, SchemaError, check_schema, expand_uri,
+    },
     serve::{
         Connection, Exchange, Inbound, Outbound, QuickCall, ReplyStream, Routing, RoutingHeaders,
     },

@@ -71,6 +71,8 @@ pub struct Limits {
     pub http_idle_time: Duration,
     /// How long one attempt of a handler may run. 10 min.
     pub handler_time: Duration,
+    /// How long the [sources](crate::Toolset::source) of a caller's definitions may take. 5 s.
+    pub source_time: Duration,
     /// How long a client before 2026-07-28 may take to answer a round of questions. 10 min.
     pub answer_time: Duration,
     /// How long a cancelled handler may tidy up before it is dropped. 1 s.
@@ -83,8 +85,12 @@ pub struct Limits {
     pub rounds: u32,
     /// The size of a call's answers and step values. 1 MiB.
     pub journal_bytes: usize,
-    /// How long sealed state is accepted, counted from the round that issued it. 15 min.
+    /// How long sealed state or a page's cursor is accepted, counted from when it was issued. 15 min.
     pub state_life: Duration,
+    /// How long the rest of a result that is past its
+    /// [budget](crate::ServerBuilder::result_budget) can be read. 15 min. A task's is kept for
+    /// `record_life`.
+    pub result_life: Duration,
     /// How long the record of an effect or a task is kept after its last change. 24 h, and no less
     /// than `state_life`.
     pub record_life: Duration,
@@ -114,6 +120,7 @@ impl Default for Limits {
             http_body_time: Duration::from_secs(60),
             http_idle_time: Duration::from_secs(120),
             handler_time: Duration::from_secs(600),
+            source_time: Duration::from_secs(5),
             answer_time: Duration::from_secs(600),
             cancel_grace: Duration::from_secs(1),
             end_of_input_drain: Duration::from_secs(5),
@@ -121,6 +128,7 @@ impl Default for Limits {
             rounds: 16,
             journal_bytes: MIB,
             state_life: Duration::from_secs(900),
+            result_life: Duration::from_secs(900),
             record_life: Duration::from_secs(24 * 60 * 60),
             lease_time: Duration::from_secs(10),
         }

@@ -1,17 +1,19 @@
 //! Who is calling.
 
 use std::{
+    any::Any,
     collections::BTreeSet,
     fmt,
+    panic::{RefUnwindSafe, UnwindSafe},
     time::{Duration, SystemTime},
 };
 
 use mcp_protocol::JsonObject;
 use serde::de::DeserializeOwned;
 
-use crate::base::runtime;
+use crate::base::{runtime, transport_context::TransportContext};
 
-/// A caller whom the transport has authenticated. It never holds a token.
+/// A caller whom the transport has authenticated.
 ///
 /// A transport attaches one by putting it in the [`TransportContext`](crate::TransportContext).
 /// Issuer and subject together are the identity: sealed state, pending questions and rate limits
@@ -29,13 +31,28 @@ pub struct Principal {
     scopes: BTreeSet<String>,
     expiry: Option<SystemTime>,
     claims: JsonObject,
+    values: Values,
 }
+
+/// A principal's typed values. They play no part in comparing it.
+#[derive(Clone, Default)]
+struct Values(TransportContext);
+
+impl PartialEq for Values {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Values {}
+impl UnwindSafe for Values {}
+impl RefUnwindSafe for Values {}
 
 impl Principal {
     /// The caller with this id, and no scopes.
     pub fn new(subject: impl Into<String>) -> Self {
-        let (issuer, client, scopes, expiry, claims) = Default::default();
-        Self { issuer, subject: subject.into(), client, scopes, expiry, claims }
+        let (issuer, client, scopes, expiry, claims, values) = Default::default();
+        Self { issuer, subject: subject.into(), client, scopes, expiry, claims, values }
     }
 
     /// Names the authority that vouches for the subject.
@@ -66,6 +83,20 @@ impl Principal {
     #[must_use]
     pub fn with_claims(self, claims: JsonObject) -> Self {
         Self { claims, ..self }
+    }
+
+    /// Attaches a value for handlers, such as the caller's key for another service, in place of any
+    /// other of its type. It is never stored, logged or shown by `Debug`. A task that goes on in
+    /// another process gets the values of the request that takes it up.
+    #[must_use]
+    pub fn with_value<T: Any + Send + Sync>(mut self, value: T) -> Self {
+        self.values.0.insert(value);
+        self
+    }
+
+    /// The value of this type, from [`with_value`](Self::with_value).
+    pub fn value<T: Any>(&self) -> Option<&T> {
+        self.values.0.get()
     }
 
     /// The authority that vouches for the subject.
@@ -111,7 +142,7 @@ impl Principal {
     }
 }
 
-/// Shows no claims, since they can be personal or secret.
+/// Shows no claims or values, since they can be personal or secret.
 impl fmt::Debug for Principal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Principal")

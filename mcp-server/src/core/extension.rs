@@ -1,6 +1,6 @@
 //! Additions to the protocol: a capability, and the methods, definitions and rules behind it.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use mcp_protocol::{JsonObject, TASKS_EXTENSION, method};
 use serde_json::Value;
@@ -10,7 +10,8 @@ use super::{
     catalog::Snapshot,
     definition::{Fault, Method, sealed::Common},
     server::ServerBuilder,
-    state::{States, sealed::Needs},
+    state::sealed::Needs,
+    toolset::{Mount, Mounted},
 };
 use crate::base::warn;
 
@@ -131,12 +132,12 @@ impl fmt::Debug for Extension {
 pub(crate) struct Extensions {
     /// The settings of each, by its name.
     pub(crate) declared: JsonObject,
-    pub(crate) methods: BTreeMap<String, Method>,
+    pub(crate) methods: BTreeMap<String, Mounted<Method>>,
     checks: Vec<Box<Check>>,
 }
 
 impl Extensions {
-    pub(crate) fn new(all: Vec<Extension>, states: &States, faults: &mut Vec<Fault>) -> Self {
+    pub(crate) fn new(all: Vec<Extension>, root: &Arc<Mount>, faults: &mut Vec<Fault>) -> Self {
         let mut this = Self::default();
         for Extension { name, settings, methods, checks, warnings, .. } in all {
             warnings.iter().for_each(|message| warn(format_args!("extension `{name}`: {message}")));
@@ -149,7 +150,8 @@ impl Extensions {
             }
             for method in methods {
                 let name = method.name().to_owned();
-                let is_free = this.methods.insert(name.clone(), method).is_none();
+                let is_free =
+                    this.methods.insert(name.clone(), Mounted::new(method, root)).is_none();
                 if !is_free || is_reserved(&name) {
                     let message = "the protocol or an extension has this name; choose another";
                     faults.push(Fault::new("method", &name, message));
@@ -159,7 +161,7 @@ impl Extensions {
         }
         for (name, method) in &this.methods {
             let scopes = method.needs().scopes.iter().filter_map(|scope| scope_fault(scope));
-            let found = scopes.chain(states.lacking(method.needs()));
+            let found = scopes.chain(root.states.lacking(method.needs()));
             faults.extend(found.map(|message| Fault::new("method", name, message)));
         }
         this

@@ -3,7 +3,10 @@
 pub use schemars;
 pub use serde;
 
-use super::state::FromCtx;
+use super::{
+    definition::{IntoPromptResult, IntoResourceResult, IntoToolResult},
+    state::FromCtx,
+};
 use crate::base::ToolError;
 pub use crate::schema::unwrap_lines;
 
@@ -57,7 +60,7 @@ impl<E: Into<ToolError>> HandlerError for E {
     message = "`{Self}` cannot be an argument",
     label = "a client cannot send this",
     note = "derive `serde::Deserialize` and `schemars::JsonSchema` for the type, and keep it `Send`",
-    note = "for what the server supplies, write `Ctx` or `State<T>` with no alias"
+    note = "for what the server supplies, write `Ctx` or `State<T>` with no alias, or mark it `#[from_ctx]`"
 )]
 pub trait Argument {}
 
@@ -72,6 +75,25 @@ pub const fn argument<T: Argument>() -> usize {
 /// The same as [`argument`], for a parameter that the server supplies.
 pub const fn supplied<T: FromCtx>() -> usize {
     1
+}
+
+// These make a method's result opaque, so that one which does not fit is a single error.
+macro_rules! method_future {
+    ($($name:ident: $bound:ident),+) => {$(
+        #[doc = concat!("The future of a method whose result is [`", stringify!($bound), "`].")]
+        pub fn $name<R: $bound>(
+            future: impl Future<Output = Result<R, ToolError>> + Send,
+        ) -> impl Future<Output = Result<impl $bound, ToolError>> + Send {
+            future
+        }
+    )+};
+}
+
+method_future!(tool_future: IntoToolResult, resource_future: IntoResourceResult, prompt_future: IntoPromptResult);
+
+/// Calls `change`. A closure that is written as its argument needs no type on its parameter.
+pub fn with<D>(definition: D, change: impl FnOnce(D) -> D) -> D {
+    change(definition)
 }
 
 /// The names of the fields that a flattened `T` brings into the arguments.

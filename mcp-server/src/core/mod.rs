@@ -10,20 +10,22 @@ mod ctx;
 mod definition;
 mod extension;
 pub mod macro_support;
+mod result_budget;
 mod server;
 mod state;
+mod toolset;
 
 pub(crate) use access::{Caller, check_expiry};
 pub use access::{DefinitionRef, Entry};
 pub(crate) use call::{Call, CallSetup, Handler, Invocation, Taken, tasks_extension};
 pub use call::{Next, Output};
-pub use catalog::{Catalog, Registry, RegistryChange, Update};
-pub(crate) use catalog::{Listing, Snapshot};
-pub use ctx::{Ctx, Elicitation, Handoff};
+pub use catalog::{Catalog, Registry, RegistryChange, Served, Update};
+pub(crate) use catalog::{Listing, Reader, Snapshot};
+pub use ctx::{Ctx, Cursor, Elicitation, Handoff, Page};
 pub use definition::{
     BuildError, CompletionRequest, Definition, Fault, IntoPromptResult, IntoResourceResult,
     IntoToolResult, Json, Method, Prompt, Resource, ResourcePage, ResourceTemplate, Summarized,
-    TaskOptions, Tool, ToolHandler,
+    TaskOptions, Tool, ToolHandler, WithContent,
 };
 pub(crate) use definition::{
     not_found, run_completer,
@@ -31,5 +33,9 @@ pub(crate) use definition::{
 };
 pub(crate) use extension::BUILT_IN_METHODS;
 pub use extension::Extension;
-pub use server::{ResourceDefinition, Server, ServerBuilder};
+pub use server::{Server, ServerBuilder};
 pub use state::{FromCtx, State};
+#[cfg(feature = "search")]
+pub(crate) use toolset::search::InnerCall;
+pub(crate) use toolset::{Mounted, Wanted, definitions_for};
+pub use toolset::{ResourceDefinition, Selection, Toolset, UnknownToolset};

@@ -9,6 +9,7 @@
 //! - `peer`: what the separate HTTP requests of an older client leave for each other.
 //! - `listeners`, `relay`: tell subscribers of changes, on this replica and on the others.
 
+mod kept_pages;
 mod lease;
 mod listeners;
 mod lookup;

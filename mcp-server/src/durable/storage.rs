@@ -1,10 +1,11 @@
 //! One server's store, and the names of the records in it.
 
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::sealing::Keys;
 use crate::{
-    base::{Limits, Principal, ToolError, runtime},
+    base::{Limits, Principal, runtime},
     replay::{CallRecord, Effect, Journal, SealedState, SealingKey, Unopened},
     store::{Key, Records, StoreError},
 };
@@ -74,24 +75,31 @@ impl Storage {
         mut journal: Journal,
         binding: &[u8],
     ) -> Result<String, StoreError> {
-        let now = runtime::unix_time();
-        let (period, key) = self.keys.for_sealing(now).await?;
         if journal.store.is_none() {
             journal.store = Some(self.records.name().await?);
         }
-        Ok(SealedState::seal(&journal, (period, &key), binding, now, self.limits.state_life)
-            .to_text())
+        self.seal_value(&journal, binding).await
     }
 
-    /// Opens a `requestState` with the key of its period.
-    pub(crate) async fn open(
+    /// Seals any value for `Limits::state_life`.
+    pub(crate) async fn seal_value(
+        &self,
+        value: &impl Serialize,
+        binding: &[u8],
+    ) -> Result<String, StoreError> {
+        let now = runtime::unix_time();
+        let (period, key) = self.keys.for_sealing(now).await?;
+        Ok(SealedState::seal(value, (period, &key), binding, now, self.limits.state_life).to_text())
+    }
+
+    /// Opens a sealed value with the key of its period.
+    pub(crate) async fn open<T: DeserializeOwned>(
         &self,
         sealed: &SealedState,
         binding: &[u8],
-    ) -> Result<Journal, ToolError> {
+    ) -> Result<Result<T, Unopened>, StoreError> {
         let now = runtime::unix_time();
-        let keys = self.keys.for_opening(sealed.period(), now).await;
-        let keys = keys.map_err(StoreError::into_refusal)?;
-        sealed.open(&keys, binding, now).map_err(Unopened::into_error)
+        let keys = self.keys.for_opening(sealed.period(), now).await?;
+        Ok(sealed.open(&keys, binding, now))
     }
 }

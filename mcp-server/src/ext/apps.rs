@@ -208,7 +208,7 @@ impl AppTool for Tool {
 fn with_setting(tool: Tool, key: &str, value: Value) -> Tool {
     let mut ui = settings(&tool.info().meta).as_object().cloned().unwrap_or_default();
     ui.insert(key.to_owned(), value);
-    tool.meta("ui", ui).requires_extension(EXTENSION)
+    tool.meta("ui", ui).requires_extension(EXTENSION).always_listed()
 }
 
 fn settings(meta: &Option<JsonObject>) -> &Value {

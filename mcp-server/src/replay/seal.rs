@@ -4,6 +4,8 @@
 //! the XChaCha20-Poly1305 ciphertext of `[expiry, journal]` in JSON, the expiry in milliseconds.
 //! The associated data is those first 5 bytes and the *binding*: a digest of the caller, the
 //! definition and the arguments. So state opens only for the call that it was sealed for.
+//!
+//! The cursor of a page has the same format, with its position in place of the journal.
 
 use std::{fmt, time::Duration};
 
@@ -11,9 +13,9 @@ use chacha20poly1305::{
     KeyInit, XChaCha20Poly1305,
     aead::{Aead, Payload},
 };
+use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use super::journal::Journal;
 use crate::base::{ToolError, json, token};
 
 const FORMAT: u8 = 1;
@@ -75,7 +77,7 @@ pub(crate) enum Unopened {
 impl SealedState {
     /// Seals a journal that may be opened for `life` after `now`, the time since 1970.
     pub(crate) fn seal(
-        journal: &Journal,
+        journal: &impl Serialize,
         (period, key): (u32, &SealingKey),
         binding: &[u8],
         now: Duration,
@@ -90,12 +92,12 @@ impl SealedState {
     }
 
     /// Opens it with whichever of the keys sealed it.
-    pub(crate) fn open(
+    pub(crate) fn open<T: DeserializeOwned>(
         &self,
         keys: &[SealingKey],
         binding: &[u8],
         now: Duration,
-    ) -> Result<Journal, Unopened> {
+    ) -> Result<T, Unopened> {
         let aad = [&head(self.period), binding].concat();
         let plain = keys.iter().find_map(|key| {
             let payload = Payload { msg: &self.ciphertext, aad: &aad };

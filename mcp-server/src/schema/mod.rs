@@ -23,6 +23,7 @@
 
 mod alias;
 mod anchors;
+mod base64;
 mod checker;
 mod compile;
 mod derive;
@@ -60,6 +61,7 @@ mod wording;
 #[cfg(test)]
 mod tests;
 
+pub use self::base64::Base64;
 pub(crate) use checker::Checker;
 pub(crate) use derive::output;
 pub use error::SchemaError;
@@ -73,4 +75,5 @@ pub(crate) use mend::Mending;
 pub(crate) use output::OutputSchema;
 pub use prose::unwrap_lines;
 pub use relative_path::{RelativePath, RelativePathError};
+pub use uri_template::expand_uri;
 pub(crate) use uri_template::{DecodedUri, Specificity, UriTemplate};

@@ -10,6 +10,7 @@ use super::{
         tasks, tools,
     },
     request::Request,
+    sources,
     stream::Exchange,
     telemetry::Observation,
 };
@@ -35,14 +36,21 @@ pub(super) async fn dispatch(request: &Request<'_>) -> Exchange {
     }
 }
 
-/// Only the methods that change an older client's settings wait here. Every other one gives a
-/// reply, or a stream whose work has not begun.
 async fn route(request: &Request<'_>) -> Result<Exchange, ToolError> {
     era::check(request)?;
     request.server.policy().admit(&request.inbound.transport)?;
     if request.raw.params.is_not_object {
         return Err(ToolError::invalid_params("`params` must be an object"));
     }
+    if sources::are_needed(request) {
+        return Box::pin(sources::serve(request)).await;
+    }
+    serve_method(request).await
+}
+
+/// Only the methods that change an older client's settings wait here. Every other one gives a
+/// reply, or a stream whose work has not begun.
+pub(super) async fn serve_method(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let (offers, snapshot) = (request.server.offers(), &request.snapshot);
     let is_older = request.revision.has_handshake();
     // Older hosts list kinds that the server never advertised, and some give up on an error.

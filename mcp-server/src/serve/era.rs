@@ -96,7 +96,7 @@ fn check_modern(request: &Request<'_>) -> Result<(), ErrorObject> {
                 let tool = request.snapshot.tools.get(name)?;
                 // Filters run only if there is a header to check.
                 (!tool.header_params().is_empty() && request.caller().sees(Entry::new(name, tool)))
-                    .then_some(tool)
+                    .then_some(&**tool)
             }),
             arguments: raw.params.arguments,
         };

@@ -86,6 +86,22 @@ impl<'a> Inbound<'a> {
         self
     }
 
+    /// A copy that borrows nothing, if this is a duplex connection's. That has no headers.
+    pub(super) fn of_connection(&self) -> Option<Inbound<'static>> {
+        self.link.as_ref()?;
+        let Self { transport, session, has_unknown_session, drain, reply_only, link, .. } =
+            self.clone();
+        Some(Inbound {
+            transport,
+            session,
+            has_unknown_session,
+            drain,
+            reply_only,
+            link,
+            ..Inbound::new()
+        })
+    }
+
     /// The older revision that applies to a message whose body names none.
     pub(super) fn handshake_revision(&self) -> Option<Revision> {
         let session = self.session.as_ref().map(Session::revision);

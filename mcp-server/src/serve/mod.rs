@@ -29,10 +29,12 @@ mod request;
 mod revive;
 mod rounds;
 mod routing;
+mod sources;
 mod stream;
 mod subscriber;
 mod supervise;
 mod telemetry;
+mod timeout;
 
 pub use connection::{Connection, Outbound, QuickCall};
 pub use inbound::Inbound;

@@ -23,13 +23,15 @@ const COPIED_BYTES: usize = 16 * 1024;
 pub(super) struct Request<'a> {
     pub(super) server: &'a Server,
     pub(super) inbound: &'a Inbound<'a>,
-    frame: &'a Bytes,
+    pub(super) frame: &'a Bytes,
     pub(super) raw: &'a RawRequest<'a>,
     pub(super) revision: Revision,
     /// The definitions that the request is checked against, and then runs on.
     pub(super) snapshot: Guard<Arc<Snapshot>>,
     /// Set for an older client that has made a handshake.
     pub(super) peer: Option<Peer>,
+    /// Set if its call was made early, to ask the sources of the caller's definitions.
+    call: Option<Arc<Call>>,
 }
 
 impl<'a> Request<'a> {
@@ -41,7 +43,26 @@ impl<'a> Request<'a> {
         revision: Revision,
     ) -> Self {
         let peer = if revision.has_handshake() { inbound.peer(server) } else { None };
-        Self { server, inbound, frame, raw, revision, snapshot: server.snapshot(), peer }
+        Self {
+            server,
+            inbound,
+            frame,
+            raw,
+            revision,
+            snapshot: server.snapshot(),
+            peer,
+            call: None,
+        }
+    }
+
+    /// The same request, with the definitions that its sources gave to `call`.
+    pub(super) fn continued(&self, call: Arc<Call>, snapshot: Arc<Snapshot>) -> Self {
+        Self {
+            snapshot: Guard::from_inner(snapshot),
+            peer: self.peer.clone(),
+            call: Some(call),
+            ..*self
+        }
     }
 
     pub(super) fn encoder(&self) -> Encoder<'_> {
@@ -112,6 +133,9 @@ impl<'a> Request<'a> {
 
     /// The call that does the request's work.
     pub(super) fn call(&self) -> Result<Arc<Call>, ToolError> {
+        if let Some(call) = &self.call {
+            return Ok(call.clone());
+        }
         let (meta, mut setup) = (&self.raw.params.meta, self.call_setup());
         setup.log_level = meta.log_level.map(serde_json::from_str).transpose().map_err(|_| {
             ToolError::invalid_params("The log level in `_meta` is not one of the protocol's eight")

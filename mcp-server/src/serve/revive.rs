@@ -17,7 +17,10 @@ use crate::{
         Share, Target, ToolError,
         runtime::{self, Handle},
     },
-    core::{Call, CallSetup, Caller, Common, Handler, Invocation, Tool},
+    core::{
+        Call, CallSetup, Caller, Common, Handler, Invocation, Mounted, Snapshot, Tool, Wanted,
+        definitions_for,
+    },
     durable::{Lease, RecordChange, RunningTask},
     replay::{Journal, TaskState, TaskTool},
     store::StoreError,
@@ -47,7 +50,7 @@ pub(super) async fn edit_and_take_up(
     edit: impl Fn(&mut TaskState, &mut Journal, u64) -> Result<(), ToolError>,
 ) -> Result<Option<TaskState>, ToolError> {
     let (lease, caller) = (call.lease(call.record_key(id), Handle::current()), Caller::of(call));
-    let snapshot = Arc::clone(&call.server.snapshot());
+    let snapshot = definitions_of_task(call, &lease).await?;
     let edited = lease.change(|change| {
         let Some(task) = &mut change.record.task else { return Ok(None) };
         let tool = snapshot.tools.get(&task.tool);
@@ -55,7 +58,7 @@ pub(super) async fn edit_and_take_up(
         if is_hidden {
             return Ok(None);
         }
-        caller.authorize(tool.map_or(&task.scopes, |tool| &tool.needs().scopes))?;
+        caller.authorize(tool.map_or(&task.scopes[..], Mounted::all_scopes))?;
         edit(task, &mut change.record.journal, change.now)?;
         // A process that lacks the tool leaves the task to one that has it.
         let taken = tool.and_then(|tool| take_up(call, tool, change));
@@ -70,8 +73,19 @@ pub(super) async fn edit_and_take_up(
     Ok(Some(task))
 }
 
+/// The server's definitions, with the task's tool even if that comes from a source.
+async fn definitions_of_task(call: &Arc<Call>, lease: &Lease) -> Result<Arc<Snapshot>, ToolError> {
+    if call.server.has_sources() {
+        let tool = lease.change(|change| change.record.task.as_ref().map(|task| task.tool.clone()));
+        if let Some(tool) = tool.await.map_err(StoreError::into_refusal)? {
+            return definitions_for(call, Wanted::Tool(&tool)).await;
+        }
+    }
+    Ok(Arc::clone(&call.server.snapshot()))
+}
+
 /// Takes the lease of a task that can run here and now.
-fn take_up(call: &Call, tool: &Tool, change: &mut RecordChange<'_>) -> Option<TakenUp> {
+fn take_up(call: &Call, tool: &Mounted<Tool>, change: &mut RecordChange<'_>) -> Option<TakenUp> {
     if !change.is_free() || call.is_draining() {
         return None;
     }

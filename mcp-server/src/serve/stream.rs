@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     base::{
-        panic_error,
+        ToolError, panic_error,
         runtime::{self, JoinHandle},
     },
     core::{Call, Invocation, Taken},
@@ -94,9 +94,49 @@ impl ReplyStream {
         role: Role,
         work: impl FnOnce(Arc<Call>) -> W + Send + 'static,
     ) -> Self {
-        let work =
-            Work::Here(Box::pin(supervise::supervise(call.clone(), peer.cloned(), role, work)));
-        let peer = peer.cloned();
+        let work = Box::pin(supervise::supervise(call.clone(), peer.cloned(), role, work));
+        Self::of_work(call, peer, role, work)
+    }
+
+    /// A stream whose first poll starts `serving`. That gives a reply, or another stream of the same
+    /// call, whose work this one then runs.
+    pub(super) fn deferred(
+        call: Arc<Call>,
+        peer: Option<&Peer>,
+        role: Role,
+        serving: impl Future<Output = Result<Exchange, ToolError>> + Send + 'static,
+    ) -> Self {
+        let own_call = call.clone();
+        let work = async move {
+            let reply = match serving.await {
+                Ok(Exchange::Stream(stream)) => return stream.into_work()?.await,
+                Ok(Exchange::Reply(reply)) => Some(reply),
+                Ok(Exchange::Nothing) => None,
+                Err(error) => Some(own_call.encoder().failure(error)),
+            };
+            own_call.end_with(reply)
+        };
+        Self::of_work(call, peer, role, Box::pin(work))
+    }
+
+    /// The work of a call's stream that has not been polled.
+    fn into_work(self) -> Option<BoxFuture<'static, Option<Outgoing>>> {
+        let StreamKind::Call(mut stream) = self.0 else { return None };
+        // Dropping it must not count as hanging up.
+        stream.has_ended = true;
+        let Work::Here(work) = mem::replace(&mut stream.work, Work::Done(None)) else {
+            return None;
+        };
+        Some(work)
+    }
+
+    fn of_work(
+        call: Arc<Call>,
+        peer: Option<&Peer>,
+        role: Role,
+        work: BoxFuture<'static, Option<Outgoing>>,
+    ) -> Self {
+        let (work, peer) = (Work::Here(work), peer.cloned());
         Self(StreamKind::Call(CallStream {
             call,
             peer,

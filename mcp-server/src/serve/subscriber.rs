@@ -6,7 +6,7 @@ use mcp_protocol::{JsonObject, NotificationParams, ResourceUpdatedNotificationPa
 
 use crate::{
     base::{Principal, runtime},
-    core::{Call, Caller, Snapshot},
+    core::{Call, Caller, Snapshot, Wanted, definitions_for},
     durable::{Changes, Lists, Registration, Topic},
     wire::Outgoing,
 };
@@ -15,7 +15,7 @@ use crate::{
 pub(super) struct Subscriber {
     pub(super) call: Arc<Call>,
     registration: Registration,
-    /// The lists as the client last heard of them. Only kept on a server with filters, where a
+    /// The lists as the client last heard of them. Only kept where callers see different definitions, since a
     /// change to a hidden entry must cause no notification.
     told: Option<Snapshot>,
 }
@@ -27,7 +27,7 @@ impl Subscriber {
         resources: impl IntoIterator<Item = Topic>,
     ) -> Self {
         let server = &call.server;
-        let told = server.policy().is_filtered().then(|| Snapshot::clone(&server.snapshot()));
+        let told = (!server.is_same_for_all()).then(|| Snapshot::clone(&server.snapshot()));
         let registration = server.listeners().register(lists, resources);
         Self { call, registration, told }
     }
@@ -70,7 +70,14 @@ impl Subscriber {
         mut uris: Vec<&str>,
         meta: Option<&JsonObject>,
     ) {
-        self.withhold(&mut lists, &mut uris);
+        if lists == Lists::default() && uris.is_empty() {
+            return;
+        }
+        let wanted = if lists.tools || lists.prompts { Wanted::All } else { Wanted::Resources };
+        // While a source fails, what it has counts as gone.
+        let now = Box::pin(definitions_for(&self.call, wanted)).await;
+        let now = now.unwrap_or_else(|_| Arc::clone(&self.call.server.snapshot()));
+        self.withhold(&now, &mut lists, &mut uris);
         let lists = [
             (lists.tools, method::TOOLS_LIST_CHANGED),
             (lists.prompts, method::PROMPTS_LIST_CHANGED),
@@ -91,9 +98,9 @@ impl Subscriber {
     }
 
     /// Takes out the changes to what the caller may not see or read.
-    fn withhold(&mut self, lists: &mut Lists, uris: &mut Vec<&str>) {
-        let (caller, now) = (Caller::of(&self.call), self.call.server.snapshot());
-        uris.retain(|uri| caller.may_hear(&now, uri));
+    fn withhold(&mut self, now: &Snapshot, lists: &mut Lists, uris: &mut Vec<&str>) {
+        let caller = Caller::of(&self.call);
+        uris.retain(|uri| caller.may_hear(now, uri));
         let Some(told) = &mut self.told else { return };
         // Only the lists in this notification are marked as told. Another list may have changed a
         // moment ago, and its own notification must still find the difference.

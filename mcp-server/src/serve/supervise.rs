@@ -110,7 +110,7 @@ pub(super) async fn within_time_limit<T>(
 
 /// Gives `Ok` with the work's value, or `Err` with the interruption's if that ends first. The
 /// interruption is made only once the work has to wait, so most calls never set a timer.
-fn until_interrupted<Work: Future, Interruption: Future>(
+pub(super) fn until_interrupted<Work: Future, Interruption: Future>(
     mut work: Pin<&mut Work>,
     interruption: impl Fn() -> Interruption,
 ) -> impl Future<Output = Result<Work::Output, Interruption::Output>> {
@@ -129,7 +129,7 @@ async fn told_to_stop(call: &Call, peer: Option<&Peer>, role: Role) -> &'static 
         biased;
         // `Call::cancel` and `Call::abort` end the stream before they fire the token, so nothing
         // more is needed here. A handler that fired it gets its grace like any other.
-        () = call.cancellation().cancelled() => CANCELLED,
+        () = cancelled(call) => CANCELLED,
         () = cancelled_by_another_request(call, peer, role) => {
             call.cancel();
             CANCELLED
@@ -138,6 +138,14 @@ async fn told_to_stop(call: &Call, peer: Option<&Peer>, role: Role) -> &'static 
             call.abort(SHUTTING_DOWN);
             SHUTTING_DOWN
         }
+    }
+}
+
+/// A timeout fires the token too, but its attempt gives the handler its grace, and then ends.
+async fn cancelled(call: &Call) {
+    call.cancellation().cancelled().await;
+    if call.has_timed_out() {
+        pending::<()>().await;
     }
 }
 
@@ -150,7 +158,7 @@ async fn cancelled_by_another_request(call: &Call, peer: Option<&Peer>, role: Ro
 }
 
 /// Lasts as long as an effect runs, and then a moment for the handler to end.
-async fn grace(call: &Call) {
+pub(super) async fn grace(call: &Call) {
     let limits = call.server.limits();
     _ = runtime::timeout(limits.handler_time, call.effects.settled()).await;
     runtime::sleep(limits.cancel_grace).await;

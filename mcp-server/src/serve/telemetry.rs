@@ -9,7 +9,7 @@ use tracing::{Instrument, Span, field::Empty};
 use super::{request::Request, supervise::Role};
 use crate::{
     base::Principal,
-    core::{BUILT_IN_METHODS, Call, Tool},
+    core::{BUILT_IN_METHODS, Call},
     wire::{Failure, Outgoing, shorten_for_span},
 };
 
@@ -64,7 +64,8 @@ impl Observation {
         );
         #[cfg(feature = "otel")]
         super::otel::continue_trace(&span, params.meta.text);
-        let is_task = |name: &&str| snapshot.tools.get(name).and_then(Tool::task_options).is_some();
+        let is_task =
+            |name: &&str| snapshot.tools.get(name).is_some_and(|it| it.task_options().is_some());
         Some(Self {
             span,
             task_tool: tool.filter(is_task).map(str::to_owned),

@@ -14,3 +14,4 @@ pub use outgoing::Outgoing;
 pub(crate) use outgoing::{SMALL_BYTES, no_room_for_reply};
 pub use session::Session;
 pub use tool_output::ToolOutput;
+pub(crate) use tool_output::text_mut;

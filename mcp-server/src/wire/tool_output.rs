@@ -1,9 +1,9 @@
 //! A tool's result, in the form that the encoder takes.
 
-use mcp_protocol::CallToolResult;
+use mcp_protocol::{CallToolResult, ContentBlock, ResourceContents};
 
 /// A tool's result, ready to be encoded. It converts to and from a [`CallToolResult`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ToolOutput {
     pub(crate) result: CallToolResult,
     /// The structured content, kept as JSON text so that it never goes through a `Value`.
@@ -21,5 +21,17 @@ impl From<ToolOutput> for CallToolResult {
     fn from(ToolOutput { mut result, structured }: ToolOutput) -> Self {
         result.structured_content = structured.and_then(|json| serde_json::from_str(&json).ok());
         result
+    }
+}
+
+/// The text of a text block or of an embedded resource.
+pub(crate) fn text_mut(block: &mut ContentBlock) -> Option<&mut String> {
+    match block {
+        ContentBlock::Text(block) => Some(&mut block.text),
+        ContentBlock::Resource(block) => match &mut block.resource {
+            ResourceContents::Text(contents) => Some(&mut contents.text),
+            _ => None,
+        },
+        _ => None,
     }
 }

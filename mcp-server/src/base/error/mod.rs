@@ -2,7 +2,7 @@
 
 mod wording;
 
-use std::{any::TypeId, borrow::Cow, error::Error, fmt, iter, sync::Arc};
+use std::{any::TypeId, borrow::Cow, error::Error, fmt, iter, sync::Arc, time::Duration};
 
 use mcp_protocol::{CallToolResult, ErrorCode, ErrorObject, Revision};
 use serde_json::Value;
@@ -33,11 +33,17 @@ pub struct ToolError(Box<Kind>);
 
 #[derive(Clone, Debug)]
 enum Kind {
-    User { message: String, data: Option<Value> },
+    User {
+        message: String,
+        data: Option<Value>,
+    },
     Internal(Arc<dyn Error + Send + Sync>),
     Protocol(ErrorObject),
     Refused(ErrorObject, Refusal),
+    /// Another server's error, which is not adapted to the request.
+    Forwarded(ErrorObject),
     OutcomeUnknown(String),
+    TimedOut(Duration),
     Cancelled,
     InputRequired,
 }
@@ -49,6 +55,22 @@ impl ToolError {
     /// may run again.
     pub fn user(message: impl fmt::Display) -> Self {
         Self::new(Kind::User { message: message.to_string(), data: None })
+    }
+
+    /// A [`user`](Self::user) error that says how long to wait before trying again, as when another
+    /// service has a rate limit. Programs find that in its data, as `retryAfterMs`.
+    pub fn retry_after(wait: Duration, message: impl fmt::Display) -> Self {
+        let [millis, seconds] =
+            [1_000_000, 1_000_000_000].map(|unit| wait.as_nanos().div_ceil(unit));
+        Self::user(format_args!("{message} Try again in {seconds} s.")).with_data(
+            serde_json::json!({ "retryAfterMs": u64::try_from(millis).unwrap_or(u64::MAX) }),
+        )
+    }
+
+    /// Passes on the JSON-RPC error of another MCP server, with its code, message and data as they
+    /// are. To pass on a result with `isError`, return that result.
+    pub fn forward(error: ErrorObject) -> Self {
+        Self::new(Kind::Forwarded(error))
     }
 
     /// A failure whose cause stays in the log. `?` does the same for errors that are `Send`.
@@ -81,7 +103,10 @@ impl ToolError {
     /// error. An internal error sends none.
     #[must_use]
     pub fn with_data(mut self, value: impl Into<Value>) -> Self {
-        if let Kind::User { data, .. } | Kind::Protocol(ErrorObject { data, .. }) = &mut *self.0 {
+        if let Kind::User { data, .. }
+        | Kind::Protocol(ErrorObject { data, .. })
+        | Kind::Forwarded(ErrorObject { data, .. }) = &mut *self.0
+        {
             *data = Some(value.into());
         }
         self
@@ -126,7 +151,9 @@ impl ToolError {
     /// The code, if this is a JSON-RPC error.
     pub fn code(&self) -> Option<ErrorCode> {
         match &*self.0 {
-            Kind::Protocol(error) | Kind::Refused(error, _) => Some(error.code),
+            Kind::Protocol(error) | Kind::Refused(error, _) | Kind::Forwarded(error) => {
+                Some(error.code)
+            }
             _ => None,
         }
     }
@@ -158,6 +185,14 @@ impl ToolError {
         )))
     }
 
+    pub(crate) fn timed_out(limit: Duration) -> Self {
+        Self::new(Kind::TimedOut(limit))
+    }
+
+    pub(crate) fn is_cancellation(&self) -> bool {
+        matches!(*self.0, Kind::Cancelled)
+    }
+
     /// The same request may succeed later.
     pub(crate) fn busy(message: String) -> Self {
         Self::refused(ErrorObject::new(ErrorCode::INTERNAL_ERROR, message), Refusal::Busy)
@@ -182,8 +217,9 @@ impl ToolError {
                 result.structured_content = data;
                 Ok(result)
             }
-            Kind::Cancelled => Ok(CallToolResult::error(CANCELLED)),
-            Kind::OutcomeUnknown(message) => Ok(CallToolResult::error(message)),
+            Kind::Cancelled | Kind::OutcomeUnknown(_) | Kind::TimedOut(_) => {
+                Ok(CallToolResult::error(self.to_string()))
+            }
             Kind::Internal(cause) => Ok(CallToolResult::error(report(&hidden(&*cause)))),
             kind => Err(Self::new(kind)),
         }
@@ -204,9 +240,10 @@ impl ToolError {
                 }
                 error
             }
-            Kind::Refused(error, _) => error,
-            Kind::Cancelled => ErrorObject::new(ErrorCode::INTERNAL_ERROR, CANCELLED),
-            Kind::OutcomeUnknown(message) => ErrorObject::new(ErrorCode::INTERNAL_ERROR, message),
+            Kind::Refused(error, _) | Kind::Forwarded(error) => error,
+            Kind::Cancelled | Kind::OutcomeUnknown(_) | Kind::TimedOut(_) => {
+                ErrorObject::new(ErrorCode::INTERNAL_ERROR, self.to_string())
+            }
             Kind::InputRequired => internal_error(&"a question from another call was passed on"),
         }
     }
@@ -226,7 +263,14 @@ impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
             Kind::User { message, .. } | Kind::OutcomeUnknown(message) => f.write_str(message),
-            Kind::Protocol(error) | Kind::Refused(error, _) => f.write_str(&error.message),
+            Kind::Protocol(error) | Kind::Refused(error, _) | Kind::Forwarded(error) => {
+                f.write_str(&error.message)
+            }
+            Kind::TimedOut(limit) => write!(
+                f,
+                "The call was stopped at its time limit of {limit:?}. It may have done part of its \
+                 work, so check that before you try again."
+            ),
             Kind::Internal(cause) => Chain(&**cause).fmt(f),
             Kind::Cancelled => f.write_str(CANCELLED),
             Kind::InputRequired => f.write_str("input required"),

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::core::definition::{
-    Condition, Fault, Method, Prompt, Resource, ResourceTemplate, Tool,
-    sealed::{Common, Kind},
+use crate::core::{
+    definition::{
+        Condition, Fault, Method, Prompt, Resource, ResourceTemplate, Tool,
+        sealed::{Common, Kind},
+    },
+    toolset::{Mount, Mounted},
 };
 
 /// A definition, under the name that it is served by.
@@ -13,6 +16,8 @@ pub struct Entry<'a> {
     name: &'a str,
     uri: Option<&'a str>,
     definition: DefinitionRef<'a>,
+    mount: &'a Mount,
+    scopes: &'a [String],
 }
 
 /// A definition of any kind.
@@ -32,10 +37,21 @@ pub enum DefinitionRef<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub(crate) fn new(name: &'a str, definition: &'a impl Common) -> Self {
-        let definition = definition.as_any();
+    pub(crate) fn new(name: &'a str, mounted: &'a Mounted<impl Common>) -> Self {
+        let definition = mounted.as_any();
         let uri = matches!(definition, DefinitionRef::Resource(_)).then_some(name);
-        Self { name, uri, definition }
+        Self { name, uri, definition, mount: mounted.mount(), scopes: mounted.all_scopes() }
+    }
+
+    /// As a toolset sees it whose names begin with a prefix of this length.
+    pub(crate) fn without_prefix(self, length: usize) -> Self {
+        let has_prefix =
+            matches!(self.definition, DefinitionRef::Tool(_) | DefinitionRef::Prompt(_));
+        Self { name: if has_prefix { &self.name[length..] } else { self.name }, ..self }
+    }
+
+    pub(crate) fn mount(&self) -> &'a Mount {
+        self.mount
     }
 
     /// One of a template's resources.
@@ -43,8 +59,8 @@ impl<'a> Entry<'a> {
         Self { uri: Some(uri), ..self }
     }
 
-    /// The name of a tool or prompt with its catalog's prefix, a resource's URI, a URI template, or
-    /// the name of a method.
+    /// The name of a tool or prompt, a resource's URI, a URI template, or the name of a method. The
+    /// filters and middleware of a toolset see only the prefixes of the toolsets inside it.
     pub fn name(&self) -> &'a str {
         self.name
     }
@@ -63,15 +79,14 @@ impl<'a> Entry<'a> {
         Some(uri)
     }
 
-    /// The scopes that using it needs.
+    /// The scopes that using it needs, with those of its toolsets.
     pub fn scopes(&self) -> &'a [String] {
-        match self.definition {
-            DefinitionRef::Tool(tool) => &tool.needs().scopes,
-            DefinitionRef::Prompt(prompt) => &prompt.needs().scopes,
-            DefinitionRef::Resource(resource) => &resource.needs().scopes,
-            DefinitionRef::Template(template) => &template.needs().scopes,
-            DefinitionRef::Method(method) => &method.needs().scopes,
-        }
+        self.scopes
+    }
+
+    /// The names of the toolsets that it is in, outermost first.
+    pub fn toolsets(&self) -> &'a [String] {
+        &self.mount.names
     }
 
     pub(crate) fn conditions(&self) -> &'a [Arc<Condition>] {

@@ -14,14 +14,15 @@ pub use entry::{DefinitionRef, Entry};
 use mcp_protocol::ErrorObject;
 pub(crate) use rate::RateLimit;
 pub(crate) use scopes::{Hierarchy, scope_fault};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     call::Call,
-    catalog::{Listing, Snapshot},
+    catalog::{Listing, Reader, Snapshot},
     ctx::Ctx,
     definition::Definition,
     server::Server,
+    toolset::Mounted,
 };
 use crate::{
     base::{Principal, ProcessOwner, Refusal, ToolError, TransportContext, excerpt, panic_error},
@@ -37,22 +38,16 @@ const RATE_LIMITED: i32 = 429;
 /// a response's headers 4 KiB by default.
 const CHALLENGE_BYTES: usize = 2048;
 
-type Filter = dyn Fn(&Ctx, Entry<'_>) -> bool + Send + Sync;
-
 /// A server's rules of access.
 #[derive(Default)]
 pub(crate) struct Policy {
-    pub(crate) filters: Vec<Box<Filter>>,
+    /// Set if any toolset has a filter or a source, so that anything may differ between callers.
+    pub(crate) is_filtered: bool,
     pub(crate) hierarchy: Hierarchy,
     pub(crate) rate: Option<RateLimit>,
 }
 
 impl Policy {
-    /// Whether there are filters, which can hide anything.
-    pub(crate) fn is_filtered(&self) -> bool {
-        !self.filters.is_empty()
-    }
-
     /// What every request must pass, whatever it asks for.
     pub(crate) fn admit(&self, transport: &TransportContext) -> Result<(), ToolError> {
         check_expiry(transport)?;
@@ -86,7 +81,7 @@ impl Policy {
 
 /// The policy as it applies to one request.
 pub(crate) struct Caller<'a> {
-    policy: &'a Policy,
+    server: &'a Server,
     transport: &'a TransportContext,
     /// The context that filters and conditions are called with. `None` if the server has neither.
     ctx: Option<Ctx>,
@@ -100,26 +95,30 @@ impl<'a> Caller<'a> {
         transport: &'a TransportContext,
         call: impl FnOnce() -> Arc<Call>,
     ) -> Self {
-        let policy = server.policy();
-        let needs_ctx = policy.is_filtered() || snapshot.tools.has_conditions();
+        let needs_ctx = server.policy().is_filtered || snapshot.tools.has_conditions();
         let ctx = needs_ctx.then(|| Ctx::without_rounds(call()));
-        Self { policy, transport, ctx }
+        Self { server, transport, ctx }
     }
 
     pub(crate) fn of(call: &'a Arc<Call>) -> Self {
         let ctx = Some(Ctx::without_rounds(call.clone()));
-        Self { policy: call.server.policy(), transport: &call.transport, ctx }
+        Self { server: &call.server, transport: &call.transport, ctx }
     }
 
     pub(crate) fn sees_all<D: Definition>(&self, listing: &Listing<D>) -> bool {
-        !self.policy.is_filtered() && !listing.has_conditions()
+        self.server.is_same_for_all() && !listing.has_conditions()
     }
 
     pub(crate) fn sees(&self, entry: Entry<'_>) -> bool {
-        let Some(ctx) = &self.ctx else { return true };
+        if !self.server.shows(entry) {
+            return false;
+        }
+        let (Some(ctx), mount) = (&self.ctx, entry.mount()) else { return true };
         let all = || {
-            self.policy.filters.iter().all(|filter| filter(ctx, entry))
-                && entry.conditions().iter().all(|holds| holds(ctx))
+            let mut filters = mount.filters.iter();
+            filters.all(|it| {
+                (it.function)(&ctx.within(it.mount), entry.without_prefix(it.prefix_length))
+            }) && entry.conditions().iter().all(|holds| holds(&ctx.within(mount.index)))
         };
         // A filter runs outside any handler, and one that panics hides the entry.
         catch_unwind(AssertUnwindSafe(all)).map_err(|panic| panic_error(&*panic)).unwrap_or(false)
@@ -129,21 +128,21 @@ impl<'a> Caller<'a> {
         &self,
         listing: &'s Listing<D>,
         key: &str,
-    ) -> Option<&'s D> {
-        listing.get(key).filter(|definition| self.sees(Entry::new(key, *definition)))
+    ) -> Option<&'s Mounted<D>> {
+        listing.get(key).filter(|definition| self.sees(Entry::new(key, definition)))
     }
 
-    /// What reads a URI for this caller, and a template's variables.
+    /// What reads a URI for this caller.
     pub(crate) fn resolve<'s>(
         &self,
         snapshot: &'s Snapshot,
         uri: &'s str,
-    ) -> Option<(Entry<'s>, Map<String, Value>)> {
+    ) -> Option<(Entry<'s>, Reader<'s>)> {
         snapshot.resolve(uri, |entry| self.sees(entry))
     }
 
     pub(crate) fn holds(&self, scopes: &[String]) -> bool {
-        scopes.iter().all(|scope| self.policy.grants(self.transport, scope))
+        scopes.iter().all(|scope| self.server.policy().grants(self.transport, scope))
     }
 
     /// Fails unless the caller holds all the scopes. The refusal names all of them, so that the
@@ -192,7 +191,7 @@ impl<'a> Caller<'a> {
     pub(crate) fn may_hear(&self, snapshot: &Snapshot, uri: &str) -> bool {
         match self.resolve(snapshot, uri) {
             Some((entry, _)) => self.holds(entry.scopes()),
-            None => !self.policy.is_filtered(),
+            None => self.server.is_same_for_all(),
         }
     }
 

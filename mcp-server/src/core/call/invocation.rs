@@ -1,10 +1,16 @@
 //! What a call runs, and how its result is encoded.
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use mcp_protocol::{GetPromptResult, JsonObject, Lower, ReadResourceResult, method};
+use futures_util::future::BoxFuture;
+use mcp_protocol::{JsonObject, Lower, method};
 use serde_json::Value;
 
-use super::Call;
+use super::{
+    Call,
+    output::{Output, Returned},
+};
 use crate::{
     base::{Share, Target, ToolError, ValueBudget},
     core::{
@@ -13,6 +19,8 @@ use crate::{
         definition::{
             Method, Prompt, Resource, ResourceTemplate, TaskOptions, Tool, sealed::Common,
         },
+        result_budget,
+        toolset::{Mount, Mounted},
     },
     schema::{Checker, META},
     wire::{CacheHint, Outgoing, ToolOutput},
@@ -29,11 +37,11 @@ pub(crate) struct Invocation {
 }
 
 pub(crate) enum Handler {
-    Tool(Tool),
-    Prompt(Prompt),
-    Resource(Resource),
-    Template(ResourceTemplate, JsonObject),
-    Method(Method),
+    Tool(Mounted<Tool>),
+    Prompt(Mounted<Prompt>),
+    Resource(Mounted<Resource>),
+    Template(Mounted<ResourceTemplate>, JsonObject),
+    Method(Mounted<Method>),
 }
 
 impl Handler {
@@ -48,39 +56,6 @@ impl Handler {
             Self::Tool(tool) => tool.checker().map_or(Target::Tree, Checker::target),
             _ => Target::Tree,
         }
-    }
-}
-
-/// What a handler returned, on its way out through [middleware](crate::ServerBuilder::around).
-#[derive(Debug)]
-pub struct Output(Returned);
-
-#[derive(Debug)]
-enum Returned {
-    Tool(ToolOutput),
-    Prompt(GetPromptResult),
-    Resource(ReadResourceResult, CacheHint),
-    /// The members of the result, and its `_meta`.
-    Method(JsonObject, Option<JsonObject>, Option<CacheHint>),
-}
-
-impl Output {
-    /// Whether it is a tool's result with `isError`.
-    pub fn failed(&self) -> bool {
-        matches!(&self.0, Returned::Tool(output) if output.result.failed())
-    }
-
-    /// Sets a member of the result's `_meta`.
-    #[must_use]
-    pub fn meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
-        let meta = match &mut self.0 {
-            Returned::Tool(output) => &mut output.result.meta,
-            Returned::Prompt(result) => &mut result.meta,
-            Returned::Resource(result, _) => &mut result.meta,
-            Returned::Method(_, meta, _) => meta,
-        };
-        meta.get_or_insert_default().insert(key.into(), value.into());
-        self
     }
 }
 
@@ -112,6 +87,22 @@ impl Invocation {
             }
             Handler::Method(method) => Entry::new(&self.name, method),
         }
+    }
+
+    pub(crate) fn mount(&self) -> &Mount {
+        match &self.handler {
+            Handler::Tool(tool) => tool.mount(),
+            Handler::Prompt(prompt) => prompt.mount(),
+            Handler::Resource(resource) => resource.mount(),
+            Handler::Template(template, _) => template.mount(),
+            Handler::Method(method) => method.mount(),
+        }
+    }
+
+    /// The shortest of those of its tool and its toolsets.
+    pub(crate) fn timeout(&self) -> Option<Duration> {
+        let own = if let Handler::Tool(tool) = &self.handler { tool.own_timeout() } else { None };
+        own.into_iter().chain(self.mount().timeout).min()
     }
 
     pub(crate) fn version(&self) -> Option<&str> {
@@ -166,16 +157,16 @@ impl Invocation {
 
     /// Whether it is a *silent* tool: neither its handler nor any middleware gets a `Ctx`, and it
     /// is no task. Nothing can then be sent before its reply.
-    pub(crate) fn is_silent(&self, call: &Call) -> bool {
+    pub(crate) fn is_silent(&self) -> bool {
         let is_plain = |tool: &Tool| !tool.needs().ctx && tool.task_options().is_none();
         matches!(&self.handler, Handler::Tool(tool) if is_plain(tool))
-            && call.server.handlers().middleware.is_empty()
+            && self.mount().middleware.is_empty()
     }
 
     /// Runs the handler once. The futures of the rarer kinds are boxed, so that they do not make a
     /// tool call's future larger.
     pub(crate) async fn run(&self, ctx: &Ctx) -> Result<Output, ToolError> {
-        Ok(Output(match &self.handler {
+        let returned = match &self.handler {
             Handler::Tool(tool) => Returned::Tool(tool.run(ctx, self.arguments()).await?),
             Handler::Prompt(prompt) => {
                 let mut result = Box::pin(prompt.run(ctx.clone(), self.arguments())).await?;
@@ -202,7 +193,46 @@ impl Invocation {
                 result.remove("resultType");
                 Returned::Method(result, meta, hint)
             }
-        }))
+        };
+        Ok(Output { returned, is_original: true })
+    }
+
+    /// Checks a result that middleware may have changed or replaced.
+    pub(super) fn checked(&self, output: Output) -> Result<Output, ToolError> {
+        if output.is_original {
+            return Ok(output);
+        }
+        let returned = match (&self.handler, output.returned) {
+            (Handler::Tool(tool), Returned::Tool(ToolOutput { result, structured })) => {
+                let mut output = ToolOutput::from(result);
+                output.structured = output.structured.or(structured);
+                Returned::Tool(tool.check_any_output(output))
+            }
+            (Handler::Prompt(_), fitting @ Returned::Prompt(_))
+            | (Handler::Resource(_) | Handler::Template(..), fitting @ Returned::Resource(..))
+            | (Handler::Method(_), fitting @ Returned::Method(..)) => fitting,
+            _ => {
+                let method = self.method();
+                return Err(ToolError::misuse(format_args!(
+                    "Middleware gave another kind of result than `{method}` has"
+                )));
+            }
+        };
+        Ok(Output { returned, is_original: false })
+    }
+
+    /// The work of cutting a tool's result, if that is past its budget.
+    pub(crate) fn fit_budget<'a>(
+        &'a self,
+        call: &'a Call,
+        output: &'a mut Output,
+    ) -> Option<BoxFuture<'a, ()>> {
+        let Handler::Tool(tool) = &self.handler else { return None };
+        let budget = tool.own_result_budget().or(tool.mount().result_budget)?;
+        let has_schema = tool.info().output_schema.is_some();
+        let output =
+            output.tool_output().filter(|it| result_budget::is_past(it, has_schema, budget))?;
+        Some(Box::pin(result_budget::fit(call, output, has_schema, budget, tool.all_scopes())))
     }
 
     /// The reply for a call that has ended. `answered` says whether it may depend on answers.
@@ -212,7 +242,7 @@ impl Invocation {
         outcome: Result<Output, ToolError>,
         answered: bool,
     ) -> Outgoing {
-        let (schema, returned) = match (&self.handler, outcome.map(|output| output.0)) {
+        let (schema, returned) = match (&self.handler, outcome.map(|output| output.returned)) {
             (Handler::Tool(tool), returned) => {
                 let shown = |error: ToolError| Ok(Returned::Tool(error.into_tool_result()?.into()));
                 (tool.info().output_schema.as_ref(), returned.or_else(shown))
@@ -223,7 +253,7 @@ impl Invocation {
         let encoder = call.encoder();
         // A result that not every caller may read is never cached as public.
         let restricted = |hint: CacheHint| {
-            let is_open = !call.server.policy().is_filtered() && self.entry().scopes().is_empty();
+            let is_open = call.server.is_same_for_all() && self.entry().scopes().is_empty();
             if is_open { hint } else { CacheHint::private(hint.ttl()) }
         };
         match returned {

@@ -2,13 +2,11 @@
 
 use std::{fmt, sync::Arc};
 
-use super::invocation::{Invocation, Output};
+use super::{invocation::Invocation, output::Output};
 use crate::{
     base::ToolError,
-    core::{access::Entry, ctx::Ctx, definition::Handling},
+    core::{access::Entry, ctx::Ctx},
 };
-
-pub(crate) type Layer = Box<dyn Fn(Ctx, Next) -> Handling<Output> + Send + Sync>;
 
 /// The rest of an attempt, as [middleware](crate::ServerBuilder::around) gets it.
 pub struct Next {
@@ -16,6 +14,8 @@ pub struct Next {
     invocation: Arc<Invocation>,
     /// The index of the next layer.
     layer: usize,
+    /// How much of the name comes from outside the toolset whose middleware has this.
+    prefix_length: usize,
 }
 
 impl Next {
@@ -26,7 +26,7 @@ impl Next {
 
     /// What is being called.
     pub fn entry(&self) -> Entry<'_> {
-        self.invocation.entry()
+        self.invocation.entry().without_prefix(self.prefix_length)
     }
 
     /// The JSON text of the arguments as the client sent them, or of a method's `params`. They are
@@ -40,16 +40,29 @@ impl Next {
         Self::from_layer(self.layer, &self.ctx, &self.invocation).await
     }
 
-    pub(crate) async fn from_layer(
+    /// Runs all the middleware and the handler.
+    pub(crate) async fn run_all(
+        ctx: &Ctx,
+        invocation: &Arc<Invocation>,
+    ) -> Result<Output, ToolError> {
+        invocation.checked(Self::from_layer(0, ctx, invocation).await?)
+    }
+
+    async fn from_layer(
         layer: usize,
         ctx: &Ctx,
         invocation: &Arc<Invocation>,
     ) -> Result<Output, ToolError> {
-        let Some(middleware) = ctx.server().handlers().middleware.get(layer) else {
+        let Some(middleware) = invocation.mount().middleware.get(layer) else {
             return invocation.run(ctx).await;
         };
-        let next = Self { ctx: ctx.clone(), invocation: invocation.clone(), layer: layer + 1 };
-        middleware(ctx.clone(), next).await
+        let next = Self {
+            ctx: ctx.clone(),
+            invocation: invocation.clone(),
+            layer: layer + 1,
+            prefix_length: middleware.prefix_length,
+        };
+        (middleware.function)(ctx.within(middleware.mount), next).await
     }
 }
 

@@ -4,25 +4,28 @@ mod effects;
 mod invocation;
 mod middleware;
 mod outbox;
+mod output;
 mod task;
 
 use std::{
     fmt::Display,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
 use bytes::Bytes;
 use effects::Effects;
-pub use invocation::Output;
 pub(crate) use invocation::{Handler, Invocation};
 use mcp_protocol::{
     ClientCapabilities, ErrorCode, Implementation, LoggingLevel, ProgressToken, RequestId,
     RequestMeta, Revision,
 };
-pub(crate) use middleware::Layer;
 pub use middleware::Next;
 pub(crate) use outbox::Taken;
 use outbox::{LogThreshold, Outbox};
+pub use output::Output;
 pub(crate) use task::tasks_extension;
 use tokio_util::sync::CancellationToken;
 
@@ -63,6 +66,7 @@ pub(crate) struct Call {
     meta: OnceLock<Box<DecodedMeta>>,
     /// Made only when something waits for it or fires it, which saves most calls an allocation.
     cancellation: OnceLock<CancellationToken>,
+    has_timed_out: AtomicBool,
     /// How it ended, for its span. Whatever ends it first sets this, to `None` for a success.
     failure: OnceLock<Option<Failure>>,
 }
@@ -120,6 +124,7 @@ impl Call {
             meta_json: setup.meta,
             meta: OnceLock::new(),
             cancellation: OnceLock::new(),
+            has_timed_out: AtomicBool::new(false),
             failure: OnceLock::new(),
         })
     }
@@ -180,9 +185,19 @@ impl Call {
         self.cancellation.get().is_some_and(CancellationToken::is_cancelled)
     }
 
+    /// Cancels the handler because it is past the timeout of its tool or toolset.
+    pub(crate) fn time_out(&self) {
+        self.has_timed_out.store(true, SeqCst);
+        self.cancellation().cancel();
+    }
+
+    pub(crate) fn has_timed_out(&self) -> bool {
+        self.has_timed_out.load(SeqCst)
+    }
+
     /// Whether it was cancelled during a shutdown.
     pub(crate) fn is_interrupted(&self) -> bool {
-        self.is_cancelled() && self.is_draining()
+        self.is_cancelled() && self.is_draining() && !self.has_timed_out()
     }
 
     /// Whether its transport has begun to shut down.

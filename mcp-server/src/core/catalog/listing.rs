@@ -1,6 +1,9 @@
 //! A server's definitions at one moment, and their encoded lists.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use mcp_protocol::Revision;
 use serde_json::{Map, Value};
@@ -10,6 +13,8 @@ use crate::{
     core::{
         access::{Caller, Entry},
         definition::{Definition, Prompt, Resource, ResourceTemplate, Tool},
+        server::Server,
+        toolset::Mounted,
     },
     schema::DecodedUri,
 };
@@ -22,33 +27,59 @@ pub(crate) struct Snapshot {
     pub(crate) templates: Arc<Listing<ResourceTemplate>>,
 }
 
+/// What reads a URI.
+pub(crate) enum Reader<'a> {
+    Resource(&'a Mounted<Resource>),
+    /// With the variables that the URI has.
+    Template(&'a Mounted<ResourceTemplate>, Map<String, Value>),
+}
+
+/// A server's definitions at one moment, from [`Server::definitions`](crate::Server::definitions).
+#[derive(Clone)]
+pub struct Served(pub(in crate::core) Server, pub(in crate::core) Arc<Snapshot>);
+
+impl Served {
+    /// Its tools, prompts, resources and templates, each kind in the order of its names.
+    pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.1.entries().filter(|entry| self.0.shows(*entry))
+    }
+}
+
+impl fmt::Debug for Served {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter().map(|entry| entry.name())).finish()
+    }
+}
+
 impl Snapshot {
     /// What reads a URI, among the entries that `exists` accepts: its fixed resource, or else the
-    /// most specific template that matches, and of equals the first. Gives its variables too.
+    /// most specific template that matches, and of equals the first.
     pub(crate) fn resolve<'a>(
         &'a self,
         uri: &'a str,
         exists: impl Fn(Entry<'_>) -> bool,
-    ) -> Option<(Entry<'a>, Map<String, Value>)> {
+    ) -> Option<(Entry<'a>, Reader<'a>)> {
         // A client's URL parser may have percent-encoded the spaces and accents of a listed URI.
         let decoded = percent_encoding::percent_decode_str(uri).decode_utf8_lossy();
         let fixed = [uri, &decoded].map(|uri| self.resources.get(uri)).into_iter().flatten();
-        if let Some(entry) = fixed.map(|r| Entry::new(&r.info().uri, r)).find(|e| exists(*e)) {
-            return Some((entry, Map::new()));
+        let mut fixed = fixed.map(|it| (Entry::new(&it.info().uri, it), Reader::Resource(it)));
+        if let Some(found) = fixed.find(|(entry, _)| exists(*entry)) {
+            return Some(found);
         }
         let decoded = DecodedUri::new(uri)?;
         let matching = self.templates.entries().iter().rev().filter_map(|(key, template)| {
             let (variables, entry) =
                 (template.match_decoded(&decoded)?, Entry::new(key, template).at(uri));
-            exists(entry).then(|| (template.specificity(), entry, variables))
+            exists(entry)
+                .then(|| (template.specificity(), entry, Reader::Template(template, variables)))
         });
-        let (_, entry, variables) = matching.max_by(|a, b| a.0.cmp(&b.0))?;
-        Some((entry, variables))
+        let (_, entry, reader) = matching.max_by(|a, b| a.0.cmp(&b.0))?;
+        Some((entry, reader))
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         fn of<D: Definition>(listing: &Listing<D>) -> impl Iterator<Item = Entry<'_>> {
-            listing.by_key.iter().map(|(key, definition)| Entry::new(key, definition))
+            listing.all().map(|(key, definition)| Entry::new(key, definition))
         }
         let named = of(&self.tools).chain(of(&self.prompts));
         named.chain(of(&self.resources)).chain(of(&self.templates))
@@ -61,10 +92,10 @@ impl Snapshot {
 /// An update shares most of `by_key` with the listing before it. What takes time in proportion to
 /// the size is made on first use.
 pub(crate) struct Listing<D> {
-    by_key: Set<D>,
+    by_key: Set<Mounted<D>>,
     /// How many entries have conditions.
     conditional: usize,
-    entries: OnceLock<Vec<(String, D)>>,
+    entries: OnceLock<Vec<(String, Mounted<D>)>>,
     encoded: [OnceLock<Encoded>; Revision::ALL.len()],
 }
 
@@ -95,12 +126,12 @@ impl<D: Definition> Listing<D> {
     }
 
     /// Adds, replaces or removes an entry of a draft.
-    pub(super) fn set(&mut self, key: String, definition: Option<&D>) {
-        let has_conditions = |d: &D| !Entry::new(&key, d).conditions().is_empty();
-        self.conditional += usize::from(definition.is_some_and(has_conditions));
+    pub(super) fn set(&mut self, key: String, definition: Option<Mounted<D>>) {
+        let has_conditions = |d: &Mounted<D>| !Entry::new(&key, d).conditions().is_empty();
+        self.conditional += usize::from(definition.as_ref().is_some_and(has_conditions));
         self.conditional -= usize::from(self.by_key.get(&key).is_some_and(has_conditions));
         match definition {
-            Some(definition) => self.by_key.insert_mut(key, definition.clone()),
+            Some(definition) => self.by_key.insert_mut(key, definition),
             None => _ = self.by_key.remove_mut(&key),
         }
     }
@@ -109,12 +140,19 @@ impl<D: Definition> Listing<D> {
         self.conditional > 0
     }
 
-    pub(crate) fn entries(&self) -> &[(String, D)] {
-        self.entries
-            .get_or_init(|| self.by_key.iter().map(|(key, d)| (key.clone(), d.clone())).collect())
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&String, &Mounted<D>)> {
+        self.by_key.iter()
     }
 
-    pub(crate) fn get(&self, key: &str) -> Option<&D> {
+    /// Those that are listed: all but the tools that stand behind a search.
+    pub(crate) fn entries(&self) -> &[(String, Mounted<D>)] {
+        self.entries.get_or_init(|| {
+            let listed = self.all().filter(|(_, it)| it.search().is_none());
+            listed.map(|(key, it)| (key.clone(), it.clone())).collect()
+        })
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Mounted<D>> {
         self.by_key.get(key)
     }
 

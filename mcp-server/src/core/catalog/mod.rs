@@ -11,18 +11,23 @@ use std::{
     sync::{Arc, Weak},
 };
 
-pub(crate) use listing::{Listing, Snapshot};
+pub use listing::Served;
+pub(crate) use listing::{Listing, Reader, Snapshot};
 use parking_lot::Mutex;
 pub(crate) use published::Published;
 use update::Edited;
 pub(crate) use update::{Definitions, Stored};
 pub use update::{RegistryChange, Update};
 
-use super::definition::{BuildError, Definition, Fault, Prompt, Resource, ResourceTemplate, Tool};
+use super::{
+    definition::{BuildError, Definition, Fault, Prompt, Resource, ResourceTemplate, Tool},
+    toolset::Mount,
+};
 
 /// A cloneable handle to definitions that change while the server runs.
 ///
-/// Mount it with [`ServerBuilder::catalog`](crate::ServerBuilder::catalog). An update is all or
+/// Mount it with [`ServerBuilder::catalog`](crate::ServerBuilder::catalog) or
+/// [`Toolset::catalog`](crate::Toolset::catalog). An update is all or
 /// nothing, and sends one `list_changed` for each kind that it changed. A call that was accepted
 /// finishes on the definition that it was checked against.
 ///
@@ -47,8 +52,8 @@ pub struct Catalog(Arc<Mutex<Contents>>);
 #[derive(Default)]
 struct Contents {
     definitions: Definitions,
-    /// The server that mounted it, and the prefix that it has there.
-    mount: Option<(Weak<Published>, String)>,
+    /// The server that mounted it, and the index of its mount there.
+    mount: Option<(Weak<Published>, usize)>,
 }
 
 impl Catalog {
@@ -85,8 +90,8 @@ impl Catalog {
         edits.into_iter().for_each(|edit| edit(&mut next, &mut keys));
         let edited = Edited { before: &contents.definitions, now: &next, keys: &keys };
         let mount = contents.mount.as_ref();
-        match mount.and_then(|(server, prefix)| Some((server.upgrade()?, prefix))) {
-            Some((server, prefix)) => server.update(prefix, edited, faults)?,
+        match mount.and_then(|(server, index)| Some((server.upgrade()?, *index))) {
+            Some((server, index)) => server.update(&server.mounts[index], edited, faults)?,
             None => {
                 faults.extend(edited.key_faults());
                 BuildError::check(faults)?;
@@ -100,16 +105,25 @@ impl Catalog {
         Ok(change)
     }
 
-    /// Makes it a source of a server that is being built.
-    pub(crate) fn mount(&self, server: &Arc<Published>, prefix: &str, faults: &mut Vec<Fault>) {
+    pub(crate) fn definitions(&self) -> Definitions {
+        self.0.lock().definitions.clone()
+    }
+
+    /// Adds it to a server that is being built.
+    pub(crate) fn mount(
+        &self,
+        server: &Arc<Published>,
+        mount: &Arc<Mount>,
+        faults: &mut Vec<Fault>,
+    ) {
         let mut contents = self.0.lock();
         // A catalog is free again once its server is gone, or failed to build.
         if contents.mount.as_ref().is_some_and(|(server, _)| server.strong_count() > 0) {
-            let message = format!("the one with prefix `{prefix}` is mounted already");
+            let message = format!("the one with prefix `{}` is mounted already", mount.prefix);
             return faults.push(Fault::new("setting", "catalog", message));
         }
-        server.add_source(prefix, &contents.definitions, faults);
-        contents.mount = Some((Arc::downgrade(server), prefix.to_owned()));
+        server.add(mount, &contents.definitions, faults);
+        contents.mount = Some((Arc::downgrade(server), mount.index));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Merges a server's sources of definitions into the snapshot that requests read.
+//! Merges a server's toolsets and catalogs into the snapshot that requests read.
 
 use std::sync::Arc;
 
@@ -12,9 +12,11 @@ use super::{
 };
 use crate::{
     core::{
+        access::DefinitionRef,
         definition::{BuildError, Definition, Fault},
         extension::Extensions,
-        state::States,
+        result_budget::READ_MORE,
+        toolset::{Mount, Mounted, Wanted},
     },
     durable::{Listeners, Lists},
 };
@@ -22,7 +24,9 @@ use crate::{
 /// The definitions that a server serves, and what each new one is checked against. Readers take no
 /// lock.
 pub(crate) struct Published {
-    pub(crate) states: States,
+    pub(crate) mounts: Vec<Arc<Mount>>,
+    /// Whether the server has the tool that reads the rest of a long result.
+    can_read_more: bool,
     pub(crate) extensions: Extensions,
     listeners: Arc<Listeners>,
     snapshot: ArcSwap<Snapshot>,
@@ -32,38 +36,39 @@ pub(crate) struct Published {
 
 impl Published {
     pub(crate) fn new(
-        states: States,
+        mounts: Vec<Arc<Mount>>,
+        can_read_more: bool,
         extensions: Extensions,
         listeners: &Arc<Listeners>,
     ) -> Arc<Self> {
         let (listeners, (snapshot, updating)) = (listeners.clone(), Default::default());
-        Arc::new(Self { states, extensions, listeners, snapshot, updating })
+        Arc::new(Self { mounts, can_read_more, extensions, listeners, snapshot, updating })
     }
 
     pub(crate) fn load(&self) -> Guard<Arc<Snapshot>> {
         self.snapshot.load()
     }
 
-    /// Adds the definitions of the builder or a catalog while the server is being built. Faulty
+    /// Adds the definitions of a toolset or a catalog while the server is being built. Faulty
     /// ones are published too, so that the extensions' checks see them and the build reports every
     /// fault.
-    pub(crate) fn add_source(&self, prefix: &str, now: &Definitions, faults: &mut Vec<Fault>) {
+    pub(crate) fn add(&self, mount: &Arc<Mount>, now: &Definitions, faults: &mut Vec<Fault>) {
         let _updating = self.updating.lock();
         let edited = Edited { before: &Definitions::default(), now, keys: &now.keys() };
-        let (snapshot, _) = self.merge(prefix, edited, faults);
+        let (snapshot, _) = self.merge(mount, edited, faults);
         self.snapshot.store(Arc::new(snapshot));
     }
 
-    /// Publishes the changes to a source and tells the listeners, unless there is any fault.
+    /// Publishes the changes to a catalog and tells the listeners, unless there is any fault.
     /// `faults` are those that were found so far.
     pub(super) fn update(
         &self,
-        prefix: &str,
+        mount: &Arc<Mount>,
         edited: Edited<'_>,
         mut faults: Vec<Fault>,
     ) -> Result<(), BuildError> {
         let _updating = self.updating.lock();
-        let (snapshot, changed) = self.merge(prefix, edited, &mut faults);
+        let (snapshot, changed) = self.merge(mount, edited, &mut faults);
         faults.extend(self.extensions.check(&snapshot));
         BuildError::check(faults)?;
         self.snapshot.store(Arc::new(snapshot));
@@ -71,14 +76,84 @@ impl Published {
         Ok(())
     }
 
+    /// Adds to one caller's snapshot what a source has of `wanted`.
+    pub(crate) fn add_for_caller(
+        &self,
+        snapshot: &mut Snapshot,
+        mount: &Arc<Mount>,
+        definitions: &Definitions,
+        wanted: Wanted<'_>,
+    ) {
+        let (tools, prompts, resources) = match wanted {
+            Wanted::Tool(name) => {
+                return self.add_kind(&mut snapshot.tools, mount, definitions, Some(name));
+            }
+            Wanted::Prompt(name) => {
+                return self.add_kind(&mut snapshot.prompts, mount, definitions, Some(name));
+            }
+            Wanted::Tools => (true, false, false),
+            Wanted::Prompts => (false, true, false),
+            Wanted::Resources => (false, false, true),
+            Wanted::All => (true, true, true),
+        };
+        if tools {
+            self.add_kind(&mut snapshot.tools, mount, definitions, None);
+        }
+        if prompts {
+            self.add_kind(&mut snapshot.prompts, mount, definitions, None);
+        }
+        if resources {
+            self.add_kind(&mut snapshot.resources, mount, definitions, None);
+            self.add_kind(&mut snapshot.templates, mount, definitions, None);
+        }
+    }
+
+    /// Adds a source's definitions of one kind, or `only` the one that is served by that name. A
+    /// faulty one is left out.
+    fn add_kind<D: Definition>(
+        &self,
+        listing: &mut Arc<Listing<D>>,
+        mount: &Arc<Mount>,
+        definitions: &Definitions,
+        only: Option<&str>,
+    ) {
+        let (set, mut draft) = (D::set(definitions), listing.draft());
+        let chosen: Vec<_> = match only {
+            Some(name) => set.get_key_value(&name[mount.prefix.len()..]).into_iter().collect(),
+            None => set.iter().collect(),
+        };
+        for (key, definition) in chosen {
+            let served = prefixed::<D>(&mount.prefix, key);
+            let fault = (clash(&draft, mount, &served).or_else(|| D::key_fault(&served)))
+                .or_else(|| self.lacking(mount, definition).next());
+            match fault {
+                Some(fault) => {
+                    tracing::warn!(name = served, fault, "a caller's {} is left out", D::NOUN)
+                }
+                None => draft.set(served, Some(Mounted::new(definition.clone(), mount))),
+            }
+        }
+        *listing = Arc::new(draft);
+    }
+
+    /// A fault for each thing that a definition needs, and does not have at this mount.
+    fn lacking(&self, mount: &Mount, definition: &impl Definition) -> impl Iterator<Item = String> {
+        let cuts = matches!(definition.as_any(), DefinitionRef::Tool(it) if it.may_cut_results());
+        let of_budget = (cuts && !self.can_read_more).then(|| {
+            format!("its `result_budget` needs the tool `{READ_MORE}`; set a budget on the server or a toolset too, which adds that")
+        });
+        let needs = definition.needs();
+        mount.states.lacking(needs).chain(self.extensions.lacking(needs)).chain(of_budget)
+    }
+
     /// The snapshot that the server would have after the changes, and the lists that differ.
     fn merge(
         &self,
-        prefix: &str,
+        mount: &Arc<Mount>,
         edited: Edited<'_>,
         faults: &mut Vec<Fault>,
     ) -> (Snapshot, Lists) {
-        let mut merge = Merge { published: self, prefix, edited, faults };
+        let mut merge = Merge { published: self, mount, edited, faults };
         let mut snapshot = Snapshot::clone(&self.snapshot.load());
         let changed = Lists {
             tools: merge.kind(&mut snapshot.tools),
@@ -91,7 +166,7 @@ impl Published {
 
 struct Merge<'a> {
     published: &'a Published,
-    prefix: &'a str,
+    mount: &'a Arc<Mount>,
     edited: Edited<'a>,
     faults: &'a mut Vec<Fault>,
 }
@@ -103,24 +178,35 @@ impl Merge<'_> {
         if differences.peek().is_none() {
             return false;
         }
-        self.faults.extend(self.edited.key_faults_of::<D>(self.prefix));
-        let (Published { states, extensions, .. }, mut draft) = (self.published, listing.draft());
+        let (mount, mut draft) = (self.mount, listing.draft());
+        self.faults.extend(self.edited.key_faults_of::<D>(&mount.prefix));
         for (key, before, now) in differences {
             let fault = |message| Fault::new(D::NOUN, key, message);
-            if let Some(needs) = now.map(D::needs) {
-                self.faults
-                    .extend(states.lacking(needs).chain(extensions.lacking(needs)).map(fault));
+            if let Some(definition) = now {
+                self.faults.extend(self.published.lacking(mount, definition).map(fault));
             }
-            let served = prefixed::<D>(self.prefix, key);
-            if before.is_none() && draft.get(&served).is_some() {
-                let message =
-                    format!("the server already has a {} `{served}`; rename one", D::NOUN);
-                self.faults.push(fault(message));
-            } else {
-                draft.set(served, now);
+            let served = prefixed::<D>(&mount.prefix, key);
+            match before.is_none().then(|| clash(&draft, mount, &served)).flatten() {
+                Some(message) => self.faults.push(fault(message)),
+                None => draft.set(served, now.map(|it| Mounted::new(it.clone(), mount))),
             }
         }
         *listing = Arc::new(draft);
         true
     }
+}
+
+/// The fault, if the listing has a definition that is served by this name already.
+fn clash<D: Definition>(listing: &Listing<D>, mount: &Mount, served: &str) -> Option<String> {
+    let (first, noun) = (listing.get(served)?.mount(), D::NOUN);
+    Some(if first.names.is_empty() && mount.names.is_empty() {
+        format!("the server already has a {noun} `{served}`; rename one")
+    } else {
+        let advice = if D::PREFIXED {
+            "rename one, or set a prefix"
+        } else {
+            "change one URI, since those take no prefix"
+        };
+        format!("{first} and {mount} both have a {noun} `{served}`; {advice}")
+    })
 }

@@ -16,7 +16,7 @@ pub(super) type Set<D> = RedBlackTreeMapSync<String, D>;
 mod sealed {
     use super::*;
 
-    /// The definitions of one source: a builder or a catalog. Clones share what they leave alone.
+    /// The definitions of one toolset or catalog. Clones share what they leave alone.
     #[derive(Clone, Debug, Default)]
     pub struct Definitions {
         pub(in crate::core::catalog) tools: Set<Tool>,
@@ -72,7 +72,7 @@ macro_rules! stored {
 
 stored!(Tool: tools, Prompt: prompts, Resource: resources, ResourceTemplate: templates);
 
-/// A source's definitions before and after an update.
+/// A toolset's or catalog's definitions before and after an update.
 #[derive(Clone, Copy)]
 pub(super) struct Edited<'a> {
     pub(super) before: &'a Definitions,

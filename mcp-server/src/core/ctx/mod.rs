@@ -3,6 +3,7 @@
 mod ask;
 mod handoff;
 mod once;
+mod page;
 mod persist;
 mod save;
 mod step;
@@ -18,6 +19,7 @@ use mcp_protocol::{
     ClientCapabilities, Implementation, LoggingLevel, LoggingMessageNotificationParams,
     ProgressToken, RequestId, RequestMeta, method,
 };
+pub use page::{Cursor, Page};
 use parking_lot::Mutex;
 use save::Saving;
 use serde::Serialize;
@@ -28,6 +30,7 @@ use super::{
     call::{Call, Invocation},
     server::Server,
     state::State,
+    toolset::{Mount, ROOT},
 };
 use crate::{
     base::{Principal, ToolError, TransportContext, ValueBudget, runtime::Handle},
@@ -49,7 +52,10 @@ use crate::{
 /// Questions that are awaited together, as by `tokio::join!`, share a round.
 /// All of this is the same for every revision of the protocol.
 #[derive(Clone)]
-pub struct Ctx(Arc<Inner>);
+pub struct Ctx(Arc<Inner>, MountIndex);
+
+/// The toolset whose state a context gives.
+type MountIndex = usize;
 
 struct Inner {
     call: Arc<Call>,
@@ -84,7 +90,25 @@ impl Ctx {
         let lease = lease.map(OnceLock::from).unwrap_or_default();
         let runtime = Handle::try_current().ok();
         let saving = OnceLock::new();
-        Self(Arc::new(Inner { call, round, can_ask, attempt, invocation, lease, saving, runtime }))
+        let mount = invocation.as_ref().map_or(ROOT, |it| it.mount().index);
+        Self(
+            Arc::new(Inner { call, round, can_ask, attempt, invocation, lease, saving, runtime }),
+            mount,
+        )
+    }
+
+    /// The same context, with the state of another toolset.
+    pub(crate) fn within(&self, mount: MountIndex) -> Self {
+        Self(self.0.clone(), mount)
+    }
+
+    pub(crate) fn mount(&self) -> &Mount {
+        &self.server().published().mounts[self.1]
+    }
+
+    #[cfg(feature = "search")]
+    pub(crate) fn call(&self) -> &Arc<Call> {
+        &self.0.call
     }
 
     /// For what cannot ask: lists, completions and filters.
@@ -186,9 +210,10 @@ impl Ctx {
         self.0.call.meta()
     }
 
-    /// The value given to [`ServerBuilder::state`](crate::ServerBuilder::state).
+    /// The state of this type, from the innermost [toolset](crate::Toolset::state) that has one, or
+    /// else from the [server](crate::ServerBuilder::state).
     pub fn state<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
-        self.server().states().get()
+        self.mount().states.get()
     }
 
     /// The server, for [`Server::resource_updated`].

@@ -51,13 +51,13 @@ impl Fault {
         Self { kind, name: name.to_owned(), message: message.into() }
     }
 
-    /// `tool`, `prompt`, `resource`, `resource template`, `extension`, `method` or `setting`.
+    /// `tool`, `prompt`, `resource`, `resource template`, `toolset`, `extension`, `method` or `setting`.
     pub fn kind(&self) -> &str {
         self.kind
     }
 
     /// The definition's name or URI, or the setting's name. Only an extension's own check gives a
-    /// catalog's prefix too.
+    /// toolset's prefix too.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -123,7 +123,7 @@ pub(crate) use contents::not_found;
 pub use fault::{BuildError, Fault};
 pub use handler::ToolHandler;
 pub use method::Method;
-pub use output::{IntoToolResult, Json, Summarized};
+pub use output::{IntoToolResult, Json, Summarized, WithContent};
 pub use prompt::{IntoPromptResult, Prompt};
 pub use resource::Resource;
 pub use task::TaskOptions;
@@ -156,7 +156,7 @@ pub(crate) mod sealed {
         const NOUN: &'static str;
         /// The member of a list result that holds this kind.
         const LIST: &'static str;
-        /// Whether a catalog's prefix applies to its key. URIs take none.
+        /// Whether a toolset's prefix applies to its key. URIs take none.
         const PREFIXED: bool;
 
         /// What requests call it.

@@ -64,6 +64,18 @@ impl<T> Json<T> {
     pub fn summary(self, summary: impl Into<String>) -> Summarized<T> {
         Summarized { data: self.0, summary: summary.into() }
     }
+
+    /// Sends content blocks after the data's text, such as an image or links to resources.
+    pub fn with_content(
+        self,
+        blocks: impl IntoIterator<Item: Into<ContentBlock>>,
+    ) -> WithContent<T> {
+        WithContent {
+            data: self.0,
+            summary: None,
+            blocks: blocks.into_iter().map(Into::into).collect(),
+        }
+    }
 }
 
 impl<T> Deref for Json<T> {
@@ -79,6 +91,24 @@ impl<T> Deref for Json<T> {
 pub struct Summarized<T> {
     data: T,
     summary: String,
+}
+
+impl<T> Summarized<T> {
+    /// Like [`Json::with_content`].
+    pub fn with_content(
+        self,
+        blocks: impl IntoIterator<Item: Into<ContentBlock>>,
+    ) -> WithContent<T> {
+        WithContent { summary: Some(self.summary), ..Json(self.data).with_content(blocks) }
+    }
+}
+
+/// Data together with content blocks, from [`Json::with_content`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct WithContent<T> {
+    data: T,
+    summary: Option<String>,
+    blocks: Vec<ContentBlock>,
 }
 
 fn structured(data: &impl Serialize, summary: Option<String>) -> Result<ToolOutput, ToolError> {
@@ -105,6 +135,18 @@ impl<T: Serialize + JsonSchema> IntoToolResult for Json<T> {
 impl<T: Serialize + JsonSchema> IntoToolResult for Summarized<T> {
     fn into_tool_result(self) -> Result<ToolOutput, ToolError> {
         structured(&self.data, Some(self.summary))
+    }
+
+    fn output_schema() -> Option<Value> {
+        Json::<T>::output_schema()
+    }
+}
+
+impl<T: Serialize + JsonSchema> IntoToolResult for WithContent<T> {
+    fn into_tool_result(self) -> Result<ToolOutput, ToolError> {
+        let mut output = structured(&self.data, self.summary)?;
+        output.result.content.extend(self.blocks);
+        Ok(output)
     }
 
     fn output_schema() -> Option<Value> {

@@ -106,6 +106,7 @@ impl ResourceTemplate {
     /// Its first parameter is a [`Ctx`], a [`State`](crate::State) or a tuple.
     ///
     /// A variable's value must be percent-encoded in a listed URI, as it is in one that is read.
+    /// [`expand_uri`](crate::expand_uri) does that.
     ///
     /// ```
     /// use std::collections::HashMap;

@@ -1,6 +1,9 @@
 //! Tools.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use mcp_protocol::{Lower, Revision, ToolAnnotations};
 use serde_json::Value;
@@ -11,7 +14,7 @@ use super::{
 };
 use crate::{
     base::{ToolError, json, warn},
-    core::{ctx::Ctx, state::sealed::Needs},
+    core::{ctx::Ctx, result_budget::budget_fault, state::sealed::Needs},
     schema::{Checker, HeaderParam, Input, OutputSchema, pattern_warnings},
     wire::ToolOutput,
 };
@@ -51,8 +54,16 @@ struct Inner {
     arguments: Arguments,
     /// The check of results against the output schema. `None` if no result could fail it.
     output: Option<Arc<Result<OutputSchema, Vec<String>>>>,
+    /// The check of a result that the handler's type does not vouch for, as one from middleware.
+    any_output: Arc<OnceLock<Option<OutputSchema>>>,
     handler: Arc<ErasedHandler>,
     conditions: Vec<Arc<Condition>>,
+    timeout: Option<Duration>,
+    result_budget: Option<usize>,
+    is_always_listed: bool,
+    /// It is one of the two tools that call what a search has found.
+    #[cfg(feature = "search")]
+    calls_found_tools: bool,
 }
 
 impl Tool {
@@ -97,8 +108,14 @@ impl Tool {
             task: None,
             arguments,
             output,
+            any_output: Arc::default(),
             handler,
             conditions: Vec::new(),
+            timeout: None,
+            result_budget: None,
+            is_always_listed: false,
+            #[cfg(feature = "search")]
+            calls_found_tools: false,
         }))
     }
 
@@ -110,6 +127,7 @@ impl Tool {
     pub fn output_schema(self, schema: Value) -> Self {
         self.edit(|inner| {
             inner.output = Some(Arc::new(OutputSchema::written(&schema)));
+            inner.any_output = Arc::default();
             inner.info.output_schema = Some(schema);
         })
     }
@@ -134,6 +152,57 @@ impl Tool {
         self.0.task
     }
 
+    /// Stops each run of its middleware and handler after this long, in a task too. The model is
+    /// told so, and the handler is cancelled.
+    ///
+    /// An [effect](Ctx::once) that has begun is never dropped. The call then ends when that does,
+    /// with its real result if the handler has one ready. No further effect begins.
+    #[must_use]
+    pub fn timeout(self, limit: Duration) -> Self {
+        self.edit(|inner| inner.timeout = Some(limit))
+    }
+
+    pub(crate) fn own_timeout(&self) -> Option<Duration> {
+        self.0.timeout
+    }
+
+    /// Like [`ServerBuilder::result_budget`](crate::ServerBuilder::result_budget), in place of the
+    /// budget of its toolset or server. `usize::MAX` leaves its results whole.
+    #[must_use]
+    pub fn result_budget(self, bytes: usize) -> Self {
+        self.edit(|inner| inner.result_budget = Some(bytes))
+    }
+
+    pub(crate) fn own_result_budget(&self) -> Option<usize> {
+        self.0.result_budget
+    }
+
+    /// Whether its own budget may cut a result, which the model would then need `read_more` for.
+    pub(crate) fn may_cut_results(&self) -> bool {
+        self.0.result_budget.is_some_and(|bytes| bytes < usize::MAX)
+    }
+
+    /// Keeps it in `tools/list`, and out of the search, if its toolset is searchable. A tool that
+    /// is tied to an [app](crate::apps) has this already, since the host must know of it.
+    #[must_use]
+    pub fn always_listed(self) -> Self {
+        self.edit(|inner| inner.is_always_listed = true)
+    }
+
+    pub(crate) fn is_always_listed(&self) -> bool {
+        self.0.is_always_listed
+    }
+
+    #[cfg(feature = "search")]
+    pub(crate) fn calling_found_tools(self) -> Self {
+        self.edit(|inner| inner.calls_found_tools = true)
+    }
+
+    #[cfg(feature = "search")]
+    pub(crate) fn calls_found_tools(&self) -> bool {
+        self.0.calls_found_tools
+    }
+
     /// Makes it exist only for callers that meet a condition, as if a
     /// [filter](crate::ServerBuilder::visible) hid it from the others. Unlike a filter, this leaves
     /// the caching of everything but the list of tools as it is.
@@ -156,6 +225,10 @@ impl Tool {
     #[must_use]
     pub fn read_only(self, read_only: bool) -> Self {
         self.hint(|hints| hints.read_only_hint = Some(read_only))
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.0.info.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true))
     }
 
     /// Hints whether it may delete or overwrite.
@@ -206,6 +279,15 @@ impl Tool {
             _ => output,
         })
     }
+
+    /// Holds a result that middleware has changed or made to the output schema.
+    pub(crate) fn check_any_output(&self, output: ToolOutput) -> ToolOutput {
+        let compile = || OutputSchema::written(self.0.info.output_schema.as_ref()?).ok();
+        match self.0.any_output.get_or_init(compile) {
+            Some(schema) => output.checked_against(schema, self.key()),
+            None => output,
+        }
+    }
 }
 
 common_impls!(Tool as Tool);
@@ -226,6 +308,7 @@ impl Kind for Tool {
             warn(format_args!("tool `{}`: {warning}", self.key()));
         }
         let mut faults = self.0.arguments.faults("inputSchema");
+        faults.extend(self.0.result_budget.and_then(budget_fault));
         if let Some(Err(found)) = self.0.output.as_deref() {
             faults.extend(found.iter().map(|fault| format!("outputSchema {fault}")));
         }

@@ -4,17 +4,17 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_protocol::{Icon, Implementation};
 
-use super::{Capacity, HandlerSettings, ListSettings, Offers, Parts, Server, TelemetrySettings};
+use super::{Capacity, HandlerSettings, ListSettings, Parts, Server, TelemetrySettings, assemble};
 use crate::{
     base::{Limits, ParsedArguments, Slots, Threads, ToolError},
     core::{
         access::{Entry, Policy, RateLimit},
         call::{Next, Output},
-        catalog::{Catalog, Published, Update},
+        catalog::Catalog,
         ctx::Ctx,
-        definition::{BuildError, Fault, Prompt, Resource, ResourceTemplate, Tool},
-        extension::{Extension, Extensions},
-        state::States,
+        definition::{BuildError, Fault, Prompt, Tool},
+        extension::Extension,
+        toolset::{ResourceDefinition, Toolset, flatten},
     },
     durable::{Listeners, Relay, Storage},
     replay::SealingKey,
@@ -31,17 +31,13 @@ pub struct ServerBuilder {
     limits: Limits,
     handlers: HandlerSettings,
     lists: ListSettings,
-    states: States,
+    /// The server's own definitions, state, filters and middleware.
+    root: Toolset,
     policy: Policy,
     rate: Option<(u32, Duration)>,
     traces_payloads: bool,
     records: Option<Records>,
     keys: Option<Vec<SealingKey>>,
-    tools: Vec<Tool>,
-    prompts: Vec<Prompt>,
-    resources: Vec<Resource>,
-    templates: Vec<ResourceTemplate>,
-    catalogs: Vec<(String, Catalog)>,
     extensions: Vec<Extension>,
 }
 
@@ -55,20 +51,14 @@ impl ServerBuilder {
                 mending: Mending::On,
                 ignored_arguments: vec![META.to_owned()],
                 has_named_meta: false,
-                middleware: Vec::new(),
             },
             lists: ListSettings { page_size: usize::MAX, ttl: Duration::ZERO },
-            states: States::default(),
+            root: Toolset::unnamed(),
             policy: Policy::default(),
             rate: None,
             traces_payloads: false,
             records: None,
             keys: None,
-            tools: Vec::new(),
-            prompts: Vec::new(),
-            resources: Vec::new(),
-            templates: Vec::new(),
-            catalogs: Vec::new(),
             extensions: Vec::new(),
         }
     }
@@ -103,28 +93,34 @@ impl ServerBuilder {
         self
     }
 
-    /// Provides the value that handlers get as [`State<T>`](crate::State), in place of any other
-    /// of its type.
+    /// Provides the value that handlers get as [`State<T>`](crate::State). A second of one type
+    /// replaces the first, with a warning; to use both, give each to a [`Toolset`].
     pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.states.insert(value);
+        self.root = self.root.state(value);
         self
     }
 
     /// Adds a tool.
     pub fn tool(mut self, tool: Tool) -> Self {
-        self.tools.push(tool);
+        self.root = self.root.tool(tool);
         self
     }
 
     /// Adds a prompt.
     pub fn prompt(mut self, prompt: Prompt) -> Self {
-        self.prompts.push(prompt);
+        self.root = self.root.prompt(prompt);
         self
     }
 
     /// Adds a [`Resource`] or a [`ResourceTemplate`].
     pub fn resource(mut self, resource: impl ResourceDefinition) -> Self {
-        resource.add_to(&mut self);
+        self.root = self.root.resource(resource);
+        self
+    }
+
+    /// Adds a toolset.
+    pub fn mount(mut self, toolset: Toolset) -> Self {
+        self.root = self.root.mount(toolset);
         self
     }
 
@@ -136,9 +132,8 @@ impl ServerBuilder {
 
     /// Serves a catalog with `prefix`, such as `"plugin_"`, before the names of its tools and
     /// prompts. URIs stay as they are.
-    pub fn catalog_with_prefix(mut self, prefix: impl Into<String>, catalog: &Catalog) -> Self {
-        self.catalogs.push((prefix.into(), catalog.clone()));
-        self
+    pub fn catalog_with_prefix(self, prefix: impl Into<String>, catalog: &Catalog) -> Self {
+        self.mount(Toolset::unnamed().prefix(prefix).catalog(catalog))
     }
 
     /// Adds an [`Extension`], such as [`Apps`](crate::apps::Apps).
@@ -175,7 +170,7 @@ impl ServerBuilder {
         mut self,
         filter: impl Fn(&Ctx, Entry<'_>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.policy.filters.push(Box::new(filter));
+        self.root = self.root.visible(filter);
         self
     }
 
@@ -183,9 +178,9 @@ impl ServerBuilder {
     /// method, once the caller has been found to have its scopes. The first one added is the
     /// outermost.
     ///
-    /// It can refuse with an error, and use the whole [`Ctx`], though around an extension's method
-    /// it cannot ask. An attempt that ends in a question
-    /// usually gives an error that [`is_input_required`](ToolError::is_input_required).
+    /// It can refuse with an error, change or replace the [`Output`], and use the whole [`Ctx`],
+    /// though around an extension's method it cannot ask. An attempt that ends in a question usually
+    /// gives an error that [`is_input_required`](ToolError::is_input_required).
     ///
     /// ```
     /// let builder = mcp_server::Server::builder("shop", "1.0.0").around(|ctx, next| async move {
@@ -200,7 +195,18 @@ impl ServerBuilder {
         F: Fn(Ctx, Next) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Output, ToolError>> + Send + 'static,
     {
-        self.handlers.middleware.push(Box::new(move |ctx, next| Box::pin(middleware(ctx, next))));
+        self.root = self.root.around(middleware);
+        self
+    }
+
+    /// Keeps the text of each tool's result within this many bytes, at least 1,000. A token is about
+    /// three or four bytes, and some hosts refuse a result of more than 25,000.
+    ///
+    /// The model gets the first part, and a cursor for the tool `read_more`, which this adds. The
+    /// rest is kept in the store for that caller, for [`Limits::result_life`]. Images and links are
+    /// not counted. Structured content with a schema stays whole, and only its text is cut.
+    pub fn result_budget(mut self, bytes: usize) -> Self {
+        self.root = self.root.result_budget(bytes);
         self
     }
 
@@ -284,65 +290,53 @@ impl ServerBuilder {
     pub fn build(mut self) -> Result<Server, BuildError> {
         self.policy.rate = self.rate.and_then(|(count, period)| RateLimit::new(count, period));
         let mut faults = self.setting_faults();
-        let offers = self.offers();
-        let extensions = Extensions::new(self.extensions, &self.states, &mut faults);
-        let own = Update::new().replace_all(self.tools).replace_all(self.prompts);
-        let (own, found) =
-            own.replace_all(self.resources).replace_all(self.templates).into_definitions();
-        faults.extend(found);
-        let listeners = Arc::new(Listeners::default());
-        let published = Published::new(self.states, extensions, &listeners);
-        published.add_source("", &own, &mut faults);
-        for (prefix, catalog) in &self.catalogs {
-            catalog.mount(&published, prefix, &mut faults);
-        }
-        faults.extend(published.extensions.check(&published.load()));
+        let toolsets = flatten(self.root, &mut faults);
+        let (offers, listeners) = (assemble::offers(&toolsets), Arc::new(Listeners::default()));
+        let published = assemble::publish(toolsets, self.extensions, &listeners, &mut faults);
         BuildError::check(faults)?;
 
+        let mounts = published.mounts.iter();
+        let sourced: Vec<_> = mounts.clone().filter(|it| !it.sources.is_empty()).cloned().collect();
+        self.policy.is_filtered =
+            !sourced.is_empty() || mounts.clone().any(|it| !it.filters.is_empty());
         let shared_store = self.records.as_ref().filter(|_| offers.resources);
         let relay = shared_store.map(|records| Relay::new(records, &listeners));
         let records =
             self.records.unwrap_or_else(|| Records::new(MemoryStore::new(), &self.info.name));
-        Ok(Server(Arc::new(Parts {
-            reply_format: ReplyFormat::new(&self.info, &self.limits),
-            storage: Arc::new(Storage::new(records, self.keys, &self.limits)),
-            capacity: Capacity {
-                calls: Slots::new(self.limits.calls, "calls"),
-                streams: Slots::new(self.limits.streams, "streams"),
-                tasks: Slots::new(self.limits.tasks, "tasks"),
-                threads: Threads::new(self.limits.threads),
-                parsed: ParsedArguments::new(self.limits.parsed_bytes, self.limits.message_values),
-                watchdog: Default::default(),
-            },
-            telemetry: TelemetrySettings {
-                traces_payloads: self.traces_payloads,
-                #[cfg(feature = "otel")]
-                durations: crate::base::metrics::Durations::new(),
-            },
-            info: self.info,
-            instructions: self.instructions,
-            offers,
-            limits: self.limits,
-            lists: self.lists,
-            handlers: self.handlers,
-            policy: self.policy,
-            published,
-            listeners,
-            relay,
-        })))
-    }
-
-    /// A catalog can gain any kind of definition later, so a server with one offers every kind.
-    fn offers(&self) -> Offers {
-        let has_catalog = !self.catalogs.is_empty();
-        Offers {
-            tools: has_catalog || !self.tools.is_empty(),
-            prompts: has_catalog || !self.prompts.is_empty(),
-            resources: has_catalog || !self.resources.is_empty() || !self.templates.is_empty(),
-            completions: has_catalog || !self.prompts.is_empty() || !self.templates.is_empty(),
-            list_changes: has_catalog,
-            tasks: has_catalog || self.tools.iter().any(|tool| tool.task_options().is_some()),
-        }
+        Ok(Server(
+            Arc::new(Parts {
+                reply_format: ReplyFormat::new(&self.info, &self.limits),
+                storage: Arc::new(Storage::new(records, self.keys, &self.limits)),
+                capacity: Capacity {
+                    calls: Slots::new(self.limits.calls, "calls"),
+                    streams: Slots::new(self.limits.streams, "streams"),
+                    tasks: Slots::new(self.limits.tasks, "tasks"),
+                    threads: Threads::new(self.limits.threads),
+                    parsed: ParsedArguments::new(
+                        self.limits.parsed_bytes,
+                        self.limits.message_values,
+                    ),
+                    watchdog: Default::default(),
+                },
+                telemetry: TelemetrySettings {
+                    traces_payloads: self.traces_payloads,
+                    #[cfg(feature = "otel")]
+                    durations: crate::base::metrics::Durations::new(),
+                },
+                info: self.info,
+                instructions: self.instructions,
+                offers,
+                limits: self.limits,
+                lists: self.lists,
+                handlers: self.handlers,
+                policy: self.policy,
+                published,
+                sourced,
+                listeners,
+                relay,
+            }),
+            None,
+        ))
     }
 
     fn setting_faults(&self) -> Vec<Fault> {
@@ -365,30 +359,5 @@ impl ServerBuilder {
 impl fmt::Debug for ServerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ServerBuilder").field("info", &self.info).finish_non_exhaustive()
-    }
-}
-
-/// A [`Resource`] or a [`ResourceTemplate`].
-pub trait ResourceDefinition: sealed::Add {}
-
-mod sealed {
-    pub trait Add {
-        fn add_to(self, builder: &mut super::ServerBuilder);
-    }
-}
-
-impl ResourceDefinition for Resource {}
-
-impl sealed::Add for Resource {
-    fn add_to(self, builder: &mut ServerBuilder) {
-        builder.resources.push(self);
-    }
-}
-
-impl ResourceDefinition for ResourceTemplate {}
-
-impl sealed::Add for ResourceTemplate {
-    fn add_to(self, builder: &mut ServerBuilder) {
-        builder.templates.push(self);
     }
 }

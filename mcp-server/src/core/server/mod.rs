@@ -1,23 +1,23 @@
 //! The server: the parts that all of its requests share.
 
+mod assemble;
 mod builder;
 
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use arc_swap::Guard;
-pub use builder::{ResourceDefinition, ServerBuilder};
+pub use builder::ServerBuilder;
 use mcp_protocol::Implementation;
 
 use super::{
     access::{Entry, Policy},
-    call::Layer,
-    catalog::{Published, Snapshot},
+    catalog::{Published, Served, Snapshot},
     extension::Extensions,
-    state::States,
+    toolset::{Mount, Narrowing, Selection, UnknownToolset},
 };
 use crate::{
     base::{Limits, ParsedArguments, Slots, Threads, runtime::Watchdog},
-    durable::{Follower, Listeners, Relay, Storage},
+    durable::{Follower, Listeners, Lists, Relay, Storage},
     schema::Mending,
     store::StoreError,
     wire::ReplyFormat,
@@ -25,7 +25,7 @@ use crate::{
 
 /// An MCP server, ready for any transport. Clones are handles to the same server.
 #[derive(Clone)]
-pub struct Server(Arc<Parts>);
+pub struct Server(Arc<Parts>, Option<Arc<Narrowing>>);
 
 /// Only `core` and `serve` know the server. `durable` gets a [`Storage`], and `wire` a
 /// [`ReplyFormat`].
@@ -40,6 +40,8 @@ struct Parts {
     capacity: Capacity,
     telemetry: TelemetrySettings,
     published: Arc<Published>,
+    /// The mounts that have a source.
+    sourced: Vec<Arc<Mount>>,
     reply_format: ReplyFormat,
     storage: Arc<Storage>,
     listeners: Arc<Listeners>,
@@ -72,7 +74,6 @@ pub(crate) struct HandlerSettings {
     /// The author named `_meta` among them. It is ignored by default too, but then still counts
     /// where arguments are compared.
     pub(crate) has_named_meta: bool,
-    pub(crate) middleware: Vec<Layer>,
 }
 
 /// Counts what runs at once.
@@ -114,12 +115,44 @@ impl Server {
         &self.0.limits
     }
 
+    /// Its definitions at this moment, as for a reference page or a test. No filter is asked, and
+    /// no [source](crate::Toolset::source).
+    pub fn definitions(&self) -> Served {
+        Served(self.clone(), Arc::clone(&self.snapshot()))
+    }
+
+    /// A handle to the same server that serves only a part of it. What is left out is hidden, in
+    /// lists and calls alike, and no further selection brings it back.
+    ///
+    /// ```
+    /// use mcp_server::{Selection, Server, Toolset};
+    ///
+    /// let server = Server::builder("forge", "1.0.0").mount(Toolset::new("issues")).build()?;
+    /// let narrow = server.select(&Selection::new().toolsets(["issues"]).read_only(true))?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn select(&self, selection: &Selection) -> Result<Self, UnknownToolset> {
+        Ok(Self(
+            self.0.clone(),
+            Narrowing::new(&self.0.published.mounts, self.1.as_ref(), selection)?,
+        ))
+    }
+
+    /// Says that a [source](crate::Toolset::source) may now give other definitions. Each subscriber
+    /// on this replica has the sources asked again, and is told if its own lists have changed.
+    pub fn sources_changed(&self) {
+        self.0.listeners.lists_changed(Lists::ALL);
+    }
+
     /// The scopes that its definitions need at this moment, in order. A transport that cannot
     /// authenticate should refuse to start unless there are none.
     pub fn scopes(&self) -> Vec<String> {
         let (snapshot, methods) = (self.snapshot(), self.extensions().methods.iter());
         let entries = snapshot.entries().chain(methods.map(|(name, it)| Entry::new(name, it)));
-        let scopes: BTreeSet<_> = entries.flat_map(|entry| entry.scopes()).collect();
+        let of_entries =
+            entries.filter(|entry| self.shows(*entry)).flat_map(|entry| entry.scopes());
+        let scopes: BTreeSet<_> =
+            of_entries.chain(self.mounts_with_sources().flat_map(|it| &it.scopes)).collect();
         scopes.into_iter().cloned().collect()
     }
 
@@ -149,8 +182,27 @@ impl Server {
         self.0.published.load()
     }
 
-    pub(crate) fn states(&self) -> &States {
-        &self.0.published.states
+    pub(crate) fn published(&self) -> &Published {
+        &self.0.published
+    }
+
+    pub(crate) fn has_sources(&self) -> bool {
+        !self.0.sourced.is_empty()
+    }
+
+    /// Only those that this handle's selection shows.
+    pub(crate) fn mounts_with_sources(&self) -> impl Iterator<Item = &Arc<Mount>> {
+        self.0.sourced.iter().filter(|mount| self.1.as_ref().is_none_or(|it| it.shows_mount(mount)))
+    }
+
+    /// Whether this handle's selection leaves the entry in.
+    pub(crate) fn shows(&self, entry: Entry<'_>) -> bool {
+        self.1.as_ref().is_none_or(|narrowing| narrowing.shows(entry))
+    }
+
+    /// Whether every request has the same definitions, apart from a tool's own conditions.
+    pub(crate) fn is_same_for_all(&self) -> bool {
+        self.1.is_none() && !self.0.policy.is_filtered
     }
 
     pub(crate) fn extensions(&self) -> &Extensions {

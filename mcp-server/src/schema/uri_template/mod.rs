@@ -1,4 +1,5 @@
-//! URI templates (RFC 6570, levels 1 to 4), read backwards: from a URI to its variables.
+//! URI templates (RFC 6570, levels 1 to 4). Apart from `expand`, this reads them backwards: from a
+//! URI to its variables.
 //!
 //! The RFC defines only expansion, and several sets of values can expand to one URI. The choices
 //! made here are:
@@ -10,6 +11,7 @@
 //!   of a repeated one the last counts. Parameters written as literal text keep their place.
 //! - `+` is a plus sign, and a `%` that starts no escape is a percent sign.
 
+mod expand;
 mod parse;
 mod part;
 mod split;
@@ -22,6 +24,7 @@ use std::cmp::Reverse;
 
 use serde_json::{Map, Value};
 
+pub use expand::expand_uri;
 use part::{TemplatePart, VariableSlot};
 use token::Token;
 

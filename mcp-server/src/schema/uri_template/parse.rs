@@ -52,13 +52,17 @@ fn literal(text: &str) -> Result<TemplatePart, (usize, String)> {
         .ok_or_else(|| (0, format!("the escapes in `{text}` are not UTF-8")))
 }
 
+/// Divides what stands between braces into its operator and its list of variables.
+pub(super) fn expression(body: &str) -> (&str, &str) {
+    body.split_at(usize::from(body.starts_with(['+', '#', '.', '/', ';', '?', '&'])))
+}
+
 fn push_expression(
     parts: &mut Vec<TemplatePart>,
     body: &str,
     in_query: bool,
 ) -> Result<(), String> {
-    let list = body.strip_prefix(['+', '#', '.', '/', ';', '?', '&']).unwrap_or(body);
-    let operator = &body[..body.len() - list.len()];
+    let (operator, list) = expression(body);
     let variables = list.split(',').map(variable).collect::<Result<Vec<_>, _>>()?;
     let (separator, stops) = match operator {
         "+" | "#" => (',', ""),
@@ -121,7 +125,7 @@ fn stop_before_later_sections(parts: &mut [TemplatePart]) {
     }
 }
 
-fn variable(text: &str) -> Result<Variable, String> {
+pub(super) fn variable(text: &str) -> Result<Variable, String> {
     let (name, exploded, max_length) = match text.split_once(':') {
         Some((name, digits)) => (name, false, Some(max_length(digits)?)),
         None => (text.strip_suffix('*').unwrap_or(text), text.ends_with('*'), None),

@@ -6,7 +6,7 @@ use mcp_protocol::{CompleteRequestParams, CompleteResult, Completion, Reference}
 
 use crate::{
     base::ToolError,
-    core::{Common, CompletionRequest, Ctx, DefinitionRef, run_completer},
+    core::{CompletionRequest, Ctx, DefinitionRef, Mounted, run_completer},
     serve::{
         request::{Request, unknown},
         stream::{Exchange, ReplyStream},
@@ -38,8 +38,9 @@ pub(crate) fn complete(request: &Request<'_>) -> Result<Exchange, ToolError> {
         }
         _ => (None, None),
     };
-    let needs = prompt.as_ref().map(Common::needs).or(template.as_ref().map(Common::needs));
-    caller.authorize(needs.map_or(&[], |needs| &needs.scopes))?;
+    let scopes =
+        prompt.as_ref().map(Mounted::all_scopes).or(template.as_ref().map(Mounted::all_scopes));
+    caller.authorize(scopes.unwrap_or_default())?;
     let arguments = context.and_then(|context| context.arguments).unwrap_or_default();
     let typed = CompletionRequest { value: argument.value, arguments };
     let call = request.call()?;
@@ -49,15 +50,16 @@ pub(crate) fn complete(request: &Request<'_>) -> Result<Exchange, ToolError> {
         request.peer.as_ref(),
         Role::Call,
         |call| async move {
-            let of_prompt = prompt.as_ref().map(|prompt| prompt.completers());
-            let completion = match of_prompt.or(template.as_ref().map(|t| t.completers())) {
-                Some(completers) => {
-                    let ctx = Ctx::without_rounds(call.clone());
-                    let completing = run_completer(completers, ctx, &argument.name, typed);
-                    within_time_limit(&call, pin!(completing)).await
-                }
-                None => Ok(Completion::default()),
-            };
+            let of_prompt = prompt.as_ref().map(|it| (it.completers(), it.mount()));
+            let completion =
+                match of_prompt.or(template.as_ref().map(|it| (it.completers(), it.mount()))) {
+                    Some((completers, mount)) => {
+                        let ctx = Ctx::without_rounds(call.clone()).within(mount.index);
+                        let completing = run_completer(completers, ctx, &argument.name, typed);
+                        within_time_limit(&call, pin!(completing)).await
+                    }
+                    None => Ok(Completion::default()),
+                };
             Some(match completion {
                 Ok(completion) => call.encoder().result(&CompleteResult::new(completion)).finish(),
                 Err(error) => call.encoder().failure(error),

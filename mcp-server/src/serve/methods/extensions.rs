@@ -11,7 +11,7 @@ use crate::{
 pub(crate) fn call(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let (name, caller) = (&*request.raw.method, request.caller());
     let method = request.server.extensions().methods.get(name);
-    let Some(method) = method.filter(|method| caller.sees(Entry::new(name, *method))) else {
+    let Some(method) = method.filter(|method| caller.sees(Entry::new(name, method))) else {
         let message = format!("Method not found: {}", excerpt(name));
         return Err(ToolError::protocol(ErrorCode::METHOD_NOT_FOUND, message));
     };

@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc};
 use super::pages::{self, Position};
 use crate::{
     base::{ToolError, json, token},
-    core::{Call, Caller, Ctx, DefinitionRef, Entry, Handler, Kind, Resource, Snapshot, not_found},
+    core::{Call, Caller, Ctx, Entry, Handler, Kind, Reader, Resource, Snapshot, not_found},
     serve::{
         request::{Request, required},
         rounds,
@@ -19,12 +19,9 @@ pub(crate) fn read(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let uri = required("uri", request.raw.params.uri)?;
     request.check_uris(&[&uri])?;
     let found = request.caller().resolve(&request.snapshot, &uri);
-    let handler = match found.map(|(entry, variables)| (entry.definition(), variables)) {
-        Some((DefinitionRef::Resource(resource), _)) => Handler::Resource(resource.clone()),
-        Some((DefinitionRef::Template(template), variables)) => {
-            Handler::Template(template.clone(), variables)
-        }
-        _ => return Err(not_found(&uri)),
+    let handler = match found.ok_or_else(|| not_found(&uri))?.1 {
+        Reader::Resource(resource) => Handler::Resource(resource.clone()),
+        Reader::Template(template, variables) => Handler::Template(template.clone(), variables),
     };
     rounds::start(request, &uri, request.keep(request.raw.params.arguments), handler)
 }
@@ -78,7 +75,8 @@ async fn with_templates(
             continue;
         }
         let cursor = within.filter(|(start, _)| key == *start).map(|(_, cursor)| cursor.clone());
-        if let Some(page) = template.page(Ctx::without_rounds(call.clone()), cursor) {
+        let ctx = Ctx::without_rounds(call.clone()).within(template.mount().index);
+        if let Some(page) = template.page(ctx, cursor) {
             let page = page.await?;
             let seen = page.resources.into_iter().filter(|r| caller.sees(entry.at(&r.uri)));
             listed.extend(seen.map(|mut resource| {

@@ -24,6 +24,7 @@ use super::{
     request::Request,
     stream::{Exchange, ReplyStream},
     supervise::{Role, within_time_limit},
+    timeout::within_timeout,
 };
 use crate::{
     base::{ToolError, is_large, off_workers, panic_error, runtime::Handle},
@@ -52,8 +53,7 @@ pub(super) fn start(
     }
     let is_later_round = previous.as_deref().is_some_and(PreviousRound::has_state);
     let role = if is_later_round { Role::Ending } else { Role::Call };
-    let (peer, silent) =
-        (request.peer.clone(), invocation.is_silent(&call).then(|| invocation.clone()));
+    let (peer, silent) = (request.peer.clone(), invocation.is_silent().then(|| invocation.clone()));
     let is_large = is_large(request.raw.text.len());
     let work = move |call| async move {
         let rounds = Rounds { call, invocation, peer };
@@ -192,7 +192,7 @@ impl Rounds {
         // This block ends before the last await, so that its values take no room in the future.
         let concluding = {
             let handler = pin!(async {
-                let running = AssertUnwindSafe(Next::from_layer(0, ctx, &self.invocation));
+                let running = AssertUnwindSafe(Next::run_all(ctx, &self.invocation));
                 let result = running.catch_unwind().await;
                 let result = result.unwrap_or_else(|panic| Err(panic_error(&*panic)));
                 if !call.effects.are_running() {
@@ -201,8 +201,23 @@ impl Rounds {
                 // The handler has returned, but a clone of its context has an effect under way.
                 Box::pin(call.effects.settled().map(|()| result)).await
             });
-            let result = within_time_limit(call, handler).await;
-            let (ending, journal) = ctx.end_attempt();
+            let mut result = match self.invocation.timeout() {
+                None => within_time_limit(call, handler).await,
+                Some(limit) => {
+                    let mut timed =
+                        Box::pin(within_timeout(call, &self.invocation, limit, handler));
+                    within_time_limit(call, timed.as_mut()).await
+                }
+            };
+            let (mut ending, journal) = ctx.end_attempt();
+            if call.has_timed_out() {
+                ending = Ok(Ending::Returned);
+            }
+            if let (Ok(output), Ok(Ending::Returned)) = (&mut result, &ending)
+                && let Some(cutting) = self.invocation.fit_budget(call, output)
+            {
+                cutting.await;
+            }
             if matches!(ending, Ok(Ending::Returned)) && !ctx.has_record() {
                 return Ok(Then::End(Some(self.reply(result, ctx.input_round() > 0))));
             }

@@ -44,7 +44,8 @@ impl PreviousRound {
         let text: Option<String> = serde_json::from_slice(state).ok();
         let sealed = text.and_then(|text| SealedState::from_text(&text));
         let sealed = sealed.ok_or_else(|| Unopened::Foreign.into_error())?;
-        let journal = call.server.storage().open(&sealed, &binding(call, invocation)?).await?;
+        let opened = call.server.storage().open(&sealed, &binding(call, invocation)?).await;
+        let journal = opened.map_err(StoreError::into_refusal)?.map_err(Unopened::into_error)?;
         Attempt::resume(Some(journal), responses)
     }
 }

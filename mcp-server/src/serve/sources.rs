@@ -1,0 +1,89 @@
+//! Serves a request that needs definitions from a toolset's source.
+//!
+//! The source is awaited first, and the request is then served with what it gave. A duplex
+//! connection cannot stop reading meanwhile, so there both steps become the work of a stream.
+
+use std::{borrow::Cow, sync::Arc};
+
+use mcp_protocol::{frame::string, method};
+
+use super::{
+    dispatch, era,
+    message::RawRequest,
+    methods::tools,
+    request::Request,
+    stream::{Exchange, ReplyStream},
+    supervise::Role,
+};
+use crate::{
+    base::{Drain, ToolError},
+    core::{Call, Wanted, definitions_for},
+};
+
+/// The name of the tool or prompt that the request is for.
+fn name<'a>(request: &Request<'a>) -> Cow<'a, str> {
+    let name = request.raw.params.name.and_then(string).unwrap_or_default();
+    if request.raw.method == method::TOOLS_CALL { tools::inner_name(request, name) } else { name }
+}
+
+/// A task's tool is not named in the request, so `revive` asks for that by itself.
+fn wanted<'a>(request: &Request<'_>, name: &'a str) -> Option<Wanted<'a>> {
+    Some(match &*request.raw.method {
+        method::TOOLS_CALL => Wanted::Tool(name),
+        method::TOOLS_LIST => Wanted::Tools,
+        method::PROMPTS_GET => Wanted::Prompt(name),
+        method::PROMPTS_LIST => Wanted::Prompts,
+        method::RESOURCES_READ
+        | method::RESOURCES_LIST
+        | method::RESOURCES_TEMPLATES_LIST
+        | method::RESOURCES_SUBSCRIBE
+        | method::SUBSCRIPTIONS_LISTEN => Wanted::Resources,
+        method::COMPLETE => Wanted::All,
+        _ => return None,
+    })
+}
+
+pub(super) fn are_needed(request: &Request<'_>) -> bool {
+    request.server.has_sources()
+        && wanted(request, &name(request))
+            .is_some_and(|it| it.needs_source(request.server, &request.snapshot))
+}
+
+pub(super) async fn serve(request: &Request<'_>) -> Result<Exchange, ToolError> {
+    let call = request.call()?;
+    let Some(inbound) = request.inbound.of_connection() else {
+        return ask_and_serve(request, call).await;
+    };
+    let (frame, revision) = (request.frame.clone(), request.revision);
+    let (text, own_call) = (frame.slice_ref(request.raw.text.as_bytes()), call.clone());
+    let serving = async move {
+        let text = simdutf8::basic::from_utf8(&text).expect("cut from UTF-8");
+        let raw =
+            RawRequest::read(text, own_call.server.limits()).ok().expect("it was read before");
+        let request = Request::new(&own_call.server, &frame, &raw, &inbound, revision);
+        ask_and_serve(&request, own_call.clone()).await
+    };
+    let is_subscription = request.raw.method == method::SUBSCRIPTIONS_LISTEN;
+    let role = if is_subscription { Role::Subscription } else { Role::Call };
+    Ok(Exchange::Stream(ReplyStream::deferred(call, request.peer.as_ref(), role, serving)))
+}
+
+async fn ask_and_serve(request: &Request<'_>, call: Arc<Call>) -> Result<Exchange, ToolError> {
+    let (calls, name) = (&request.server.capacity().calls, name(request));
+    let slot = match request.raw.params.request_state {
+        Some(_) => calls.take_to_end(call.caller_id())?,
+        None => calls.take(call.caller_id())?,
+    };
+    let _tracked = call.drain.as_ref().map(Drain::track);
+    let asking = definitions_for(&call, wanted(request, &name).unwrap_or(Wanted::All));
+    let snapshot = call
+        .cancellation()
+        .run_until_cancelled(asking)
+        .await
+        .ok_or_else(ToolError::cancelled)??;
+    drop(slot);
+    let request = request.continued(call, snapshot);
+    // Only now is it known which of a tool's arguments must be in headers too.
+    era::check(&request)?;
+    dispatch::serve_method(&request).await
+}
