@@ -1,0 +1,3 @@
+-- More rows for sqlite-1.sql: the rest of a long result.
+INSERT INTO keel_records VALUES ('test/pages/6b139583ac5577f9578ba15092038560/a7483dad07250348567f831384f488d2', 'test/pages/6b139583ac5577f9578ba15092038560', -3012002564583826930, 33334582692593,
+    CAST(char(1) || '{"pages":["This is line 44.\nThis is line 45.\nThis is line 46.\nThis is line 47.\nThis is line 48.\nThis is line 49.\nThis is line 50.\nThis is line 51.\nThis is line 52.\nThis is line 53.\nThis is line 54.\nThis is line 55.\nThis is line 56.\nThis is line 57.\nThis is line 58.\nThis is line 59.\n"],"total":1,"scopes":["s"]}' AS BLOB));
