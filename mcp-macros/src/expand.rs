@@ -3,14 +3,13 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
-use syn::{Error, FnArg, ItemFn, ext::IdentExt};
+use syn::{Error, FnArg, ItemFn, Signature, ext::IdentExt};
 
 use crate::{
     function::Function,
     handler::{self, Handler},
     options::Kind,
     parameter::is_helper,
-    uri::Uri,
 };
 
 /// After a mistake the function and the struct are still there, so that their uses raise no
@@ -21,11 +20,11 @@ pub(crate) fn attribute(kind: Kind, options: TokenStream, item: TokenStream) -> 
         let error = Error::new(Span::call_site(), advice).into_compile_error();
         return quote!(#error #item);
     };
-    let companion = match Function::read(kind, options.clone(), &item_fn) {
+    let companion = match Function::read(kind, options.clone(), &item_fn.attrs, &item_fn.sig, None)
+    {
         Ok(function) => {
-            let is_template = function.options.uri.as_ref().is_some_and(Uri::is_template);
-            let ty = definition_type(kind, is_template);
-            companion(kind, &item_fn, &ty, &definition(&function, &ty))
+            let ty = definition_type(kind, function.is_template());
+            companion(kind, &item_fn, &ty, &definition(&function))
         }
         // A method is in an `impl`, where no struct can go.
         Err(error) if item_fn.sig.receiver().is_some() => error.into_compile_error(),
@@ -34,12 +33,16 @@ pub(crate) fn attribute(kind: Kind, options: TokenStream, item: TokenStream) -> 
             companion(kind, &item_fn, &ty, &error.into_compile_error())
         }
     };
-    for input in &mut item_fn.sig.inputs {
+    remove_helpers(&mut item_fn.sig);
+    quote!(#item_fn #companion)
+}
+
+pub(crate) fn remove_helpers(signature: &mut Signature) {
+    for input in &mut signature.inputs {
         if let FnArg::Typed(input) = input {
             input.attrs.retain(|attribute| !is_helper(attribute));
         }
     }
-    quote!(#item_fn #companion)
 }
 
 fn definition_type(kind: Kind, is_template: bool) -> TokenStream {
@@ -76,8 +79,10 @@ fn companion(kind: Kind, item: &ItemFn, ty: &TokenStream, body: &TokenStream) ->
     }
 }
 
-fn definition(function: &Function, ty: &TokenStream) -> TokenStream {
-    let Handler { items, name: handler, requires } = Handler::new(function);
+/// Statements that end with the definition as their value.
+pub(crate) fn definition(function: &Function) -> TokenStream {
+    let ty = definition_type(function.kind, function.is_template());
+    let Handler { items, value: handler, requires } = Handler::new(function);
     let uri = function.options.uri.iter().map(|uri| &uri.text);
     let (name, setters) = (&function.name, &function.options.setters);
     let (description, requires) = (function.description.iter(), requires.iter());
@@ -86,12 +91,14 @@ fn definition(function: &Function, ty: &TokenStream) -> TokenStream {
             use ::mcp_server::apps::AppTool as _;
         )
     });
-    quote! {
-        #import
-        #items
+    let mut definition = quote! {
         #ty::new(#(#uri,)* #name, #handler)
             #(.requires::<#requires>())*
             #(.description(#description))*
             #(.#setters)*
+    };
+    if let Some(change) = &function.options.with {
+        definition = quote!(::mcp_server::macro_support::with(#definition, #change));
     }
+    quote!(#import #items #definition)
 }

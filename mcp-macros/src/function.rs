@@ -1,9 +1,9 @@
 //! The annotated function, read and checked as a whole.
 
 use proc_macro2::TokenStream;
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use syn::{
-    Error, FnArg, ItemFn, LitStr, Result, Safety, Signature,
+    Attribute, Error, FnArg, Generics, LitStr, Receiver, Result, Safety, Signature, Type,
     ext::IdentExt,
     parse::{ParseStream, Parser},
 };
@@ -11,7 +11,8 @@ use syn::{
 use crate::{
     docs::Docs,
     options::{Kind, Options, text},
-    parameter::{Parameter, Source},
+    parameter::{Parameter, Source, find},
+    uri::Uri,
 };
 
 /// A function that can be a handler, as far as its syntax tells.
@@ -23,29 +24,84 @@ pub(crate) struct Function {
     /// Expressions for the definition's name and description.
     pub(crate) name: TokenStream,
     pub(crate) description: Option<TokenStream>,
+    /// Set if it is in the `impl` of a toolset.
+    pub(crate) owner: Option<Owner>,
+    /// The expression for its `self`, if it takes one. `__this` is an `Arc<Self>`.
+    pub(crate) receiver: Option<TokenStream>,
+}
+
+/// The `impl` block that a function is in.
+#[derive(Clone)]
+pub(crate) struct Owner {
+    /// `Self`, and the block's parameters.
+    names: Vec<String>,
+}
+
+impl Owner {
+    pub(crate) fn new(generics: &Generics) -> Self {
+        let types = generics.type_params().map(|it| &it.ident);
+        let parameters = types.chain(generics.const_params().map(|it| &it.ident));
+        Self { names: parameters.map(ToString::to_string).chain(["Self".into()]).collect() }
+    }
+
+    /// Whether the type has a name that an item inside a method could not use.
+    pub(crate) fn is_named_in(&self, ty: &Type) -> bool {
+        self.names.iter().any(|name| find(ty.to_token_stream(), name).is_some())
+    }
 }
 
 impl Function {
     /// Stops at the first mistake, because later ones often follow from it.
-    pub(crate) fn read(kind: Kind, options: TokenStream, item: &ItemFn) -> Result<Self> {
+    pub(crate) fn read(
+        kind: Kind,
+        options: TokenStream,
+        attributes: &[Attribute],
+        signature: &Signature,
+        owner: Option<&Owner>,
+    ) -> Result<Self> {
         let options = (|input: ParseStream| Options::parse(kind, input)).parse2(options)?;
-        let signature = item.sig.clone();
-        let parameters = signature.inputs.iter().map(|input| match input {
-            FnArg::Typed(input) => Parameter::read(kind, options.uri.as_ref(), input),
-            FnArg::Receiver(receiver) => {
-                let advice = "a method cannot be a handler; move it out of the `impl`, and take \
-                              `State<T>` in place of `self`";
-                Err(Error::new_spanned(receiver, advice))
-            }
+        let (signature, owner) = (signature.clone(), owner.cloned());
+        let receiver = signature.receiver().map(|it| receiver(it, owner.is_some())).transpose()?;
+        let parameters = signature.inputs.iter().filter_map(|input| match input {
+            FnArg::Typed(input) => Some(Parameter::read(kind, options.uri.as_ref(), input)),
+            FnArg::Receiver(_) => None,
         });
         let mut parameters = parameters.collect::<Result<Vec<_>>>()?;
         check_signature(&signature)?;
         check_local(&options, &parameters)?;
-        let docs = Docs::read(&item.attrs);
+        let docs = Docs::read(attributes);
         describe(&mut parameters, &docs)?;
         let name = name(kind, &options, &signature)?;
-        Ok(Self { kind, options, signature, parameters, name, description: docs.description() })
+        Ok(Self {
+            kind,
+            options,
+            signature,
+            parameters,
+            name,
+            description: docs.description(),
+            owner,
+            receiver,
+        })
     }
+
+    pub(crate) fn is_template(&self) -> bool {
+        self.options.uri.as_ref().is_some_and(Uri::is_template)
+    }
+}
+
+fn receiver(receiver: &Receiver, is_in_toolset: bool) -> Result<TokenStream> {
+    let has = |token| find(receiver.to_token_stream(), token).is_some();
+    let advice = match (has("&"), has("Arc")) {
+        _ if !is_in_toolset => {
+            "a method is a handler only in a toolset; put `#[toolset]` on its `impl`"
+        }
+        (true, _) if !has("mut") => return Ok(quote!(&__this)),
+        (false, true) => return Ok(quote!(__this)),
+        _ => {
+            "calls run at the same time, so they share the value; take `&self` or `self: Arc<Self>`, and keep what changes in a `Mutex`"
+        }
+    };
+    Err(Error::new_spanned(receiver, advice))
 }
 
 fn check_signature(signature: &Signature) -> Result<()> {

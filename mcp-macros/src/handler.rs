@@ -4,7 +4,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::{Ident, ReturnType, spanned::Spanned};
+use syn::{Ident, ReturnType, Type, spanned::Spanned};
 
 use crate::{
     function::Function,
@@ -13,9 +13,10 @@ use crate::{
 };
 
 pub(crate) struct Handler {
-    /// The handler function, and the types that it uses.
+    /// What must come before `value`, such as the types that it uses.
     pub(crate) items: TokenStream,
-    pub(crate) name: Ident,
+    /// The name of a function, or in a toolset a closure.
+    pub(crate) value: TokenStream,
     /// What it takes from its `Ctx`, where the runtime cannot see that in its signature.
     pub(crate) requires: Option<TokenStream>,
 }
@@ -26,6 +27,9 @@ struct Parts {
     aliases: TokenStream,
     /// The fields of the struct of arguments.
     fields: Vec<TokenStream>,
+    /// The struct's type parameters, and the type that each stands for. There is one for each field
+    /// whose type names `Self` or a parameter of the `impl`.
+    generics: Vec<(Ident, Type)>,
     /// Statements that add each field's names on the wire to `__names`.
     naming: Vec<TokenStream>,
     /// A variable and its type, for each value that the server supplies.
@@ -38,14 +42,14 @@ impl Handler {
     pub(crate) fn new(function: &Function) -> Self {
         let mut parts = Parts::default();
         for (index, parameter) in function.parameters.iter().enumerate() {
-            parts.add(index, parameter, function.options.local.is_some());
+            parts.add(index, parameter, function);
         }
         let mut body = call(function, &parts.values);
         // `FromCtx` is implemented for short tuples, which nest.
         let supplied = (parts.supplied.into_iter())
             .reduce(|(names, types), (name, ty)| (quote!((#names, #name)), quote!((#types, #ty))));
 
-        let is_template = function.options.uri.as_ref().is_some_and(|uri| uri.is_template());
+        let is_template = function.is_template();
         let mut inputs = Vec::new();
         let mut requires = None;
         if function.kind == Kind::Tool {
@@ -66,30 +70,57 @@ impl Handler {
         }
         let mut items = parts.aliases;
         if is_template || function.kind == Kind::Prompt || !parts.fields.is_empty() {
-            inputs.push(quote!(__arguments: __Arguments));
+            let (names, types): (Vec<_>, Vec<_>) = parts.generics.into_iter().unzip();
+            inputs.push(quote!(__arguments: __Arguments<#(#types),*>));
             let flattens = function.parameters.iter().any(Parameter::is_flattened);
-            items.extend(arguments(&parts.fields, flattens.then_some(&parts.naming)));
+            items.extend(arguments(&names, &parts.fields, flattens.then_some(&parts.naming)));
         }
 
+        let span = at(&function.signature.ident);
+        if function.owner.is_some() {
+            // Unlike a function, a closure can name `Self` and hold its value.
+            let future =
+                format_ident!("{}_future", function.kind.noun(), span = result_span(function));
+            let share = |from: TokenStream| {
+                function
+                    .receiver
+                    .as_ref()
+                    .map(|_| quote!(let __this = ::std::sync::Arc::clone(#from);))
+            };
+            items.extend(share(quote!(__shared)));
+            let for_call = share(quote!(&__this));
+            let value = quote_spanned! {span=>
+                move |#(#inputs),*| {
+                    #for_call
+                    ::mcp_server::macro_support::#future(async move { #body })
+                }
+            };
+            return Self { items, value, requires };
+        }
         let (name, output) = (format_ident!("__handler"), output(function));
-        items.extend(quote_spanned! {at(&function.signature.ident)=>
+        items.extend(quote_spanned! {span=>
             fn #name(#(#inputs),*) -> impl ::core::future::Future<Output = #output> + ::core::marker::Send {
                 async move { #body }
             }
         });
-        Self { items, name, requires }
+        Self { items, value: quote!(#name), requires }
     }
 }
 
 impl Parts {
-    fn add(&mut self, index: usize, parameter: &Parameter, is_local: bool) {
+    fn add(&mut self, index: usize, parameter: &Parameter, function: &Function) {
         let Parameter { name, ty, source, cfgs, attributes } = parameter;
-        let span = at(ty);
+        let (span, is_local) = (at(ty), function.options.local.is_some());
+        let is_generic = function.owner.as_ref().is_some_and(|owner| owner.is_named_in(ty));
         let variable = format_ident!("__value{index}", span = span);
         let value = match source {
             Source::Ctx if is_local => quote_spanned!(span=> __engine_ctx.clone()),
-            Source::Ctx | Source::State => {
-                let ty = self.checked(index, parameter, quote_spanned!(span=> supplied));
+            Source::Ctx | Source::FromCtx => {
+                let ty = if is_generic {
+                    quote!(#ty)
+                } else {
+                    self.checked(index, parameter, quote_spanned!(span=> supplied))
+                };
                 self.supplied.push((quote!(#variable), ty));
                 quote!(#variable)
             }
@@ -102,14 +133,18 @@ impl Parts {
             Source::Uri => quote_spanned!(span=> __uri),
             Source::Client => {
                 let name = name.as_ref().map(generated);
-                let ty = if parameter.decodes_itself() {
+                let ty = if is_generic {
+                    let generic = format_ident!("__Type{index}", span = span);
+                    self.generics.push((generic.clone(), ty.clone()));
+                    quote!(#generic)
+                } else if parameter.decodes_itself() {
                     self.checked(index, parameter, quote_spanned!(span=> argument))
                 } else {
                     quote!(#ty)
                 };
                 if let Some(wire_name) = parameter.wire_name() {
                     self.naming.push(quote!(#(#cfgs)* __names.push(#wire_name.into());));
-                } else if parameter.is_flattened() && parameter.decodes_itself() {
+                } else if parameter.is_flattened() && parameter.decodes_itself() && !is_generic {
                     let names = quote!(::mcp_server::macro_support::field_names::<#ty>());
                     self.naming.push(quote!(#(#cfgs)* __names.extend(#names);));
                 }
@@ -135,7 +170,11 @@ impl Parts {
 }
 
 /// `naming` is given if a field is flattened.
-fn arguments(fields: &[TokenStream], naming: Option<&[TokenStream]>) -> TokenStream {
+fn arguments(
+    generics: &[Ident],
+    fields: &[TokenStream],
+    naming: Option<&[TokenStream]>,
+) -> TokenStream {
     let transform = naming.map(|_| quote!(#[schemars(transform = __correct_flattened)]));
     let correction = naming.map(|naming| {
         quote! {
@@ -155,7 +194,7 @@ fn arguments(fields: &[TokenStream], naming: Option<&[TokenStream]>) -> TokenStr
         #[serde(crate = "::mcp_server::macro_support::serde")]
         #[schemars(crate = "::mcp_server::macro_support::schemars")]
         #transform
-        struct __Arguments {
+        struct __Arguments<#(#generics),*> {
             #(#fields,)*
         }
     }
@@ -165,8 +204,10 @@ fn arguments(fields: &[TokenStream], naming: Option<&[TokenStream]>) -> TokenStr
 fn call(function: &Function, values: &[TokenStream]) -> TokenStream {
     let (name, span) = (generated(&function.signature.ident), result_span(function));
     let wait = function.signature.asyncness.map(|_| quote_spanned!(span=> .await));
+    let (owner, receiver) =
+        (function.owner.as_ref().map(|_| quote!(Self::)), function.receiver.iter());
     let lifted = quote_spanned! {span=>
-        ::mcp_server::macro_support::Returned(#name(#(#values),*) #wait).lift()
+        ::mcp_server::macro_support::Returned(#owner #name(#(#receiver,)* #(#values),*) #wait).lift()
     };
     let running = if function.options.local.is_some() {
         quote_spanned! {span=>

@@ -1,4 +1,4 @@
-//! Attributes that turn plain functions into tools, resources and prompts.
+//! Attributes that turn plain functions into tools, resources and prompts, and methods into toolsets.
 //!
 //! Each one only builds a definition through the public API of `mcp_server`, which your crate must
 //! depend on too. Checking, registering and running it is that crate's job.
@@ -18,6 +18,7 @@
 //! | `Ctx` | The request |
 //! | `State<T>` | `ServerBuilder::state` |
 //! | `Rc<T>`, with the option `local` | An engine of the `Local<T>` given to `ServerBuilder::state` |
+//! | Any `FromCtx`, marked `#[from_ctx]` | Its `from_ctx` |
 //! | Any other owned type that is `Deserialize + JsonSchema + Send` | The client |
 //!
 //! The first three are recognised by name, so an alias does not count. A client's argument takes
@@ -36,6 +37,7 @@
 //! | `icon = ".."` | An icon's URI |
 //! | `scopes = [".."]` | The scopes that a caller needs |
 //! | `local` | Runs the function, async or not, on an engine. Its future need not be `Send` |
+//! | `with = f` | Passes the finished definition through a function or closure |
 //!
 //! A constant can stand for any of these strings. Each attribute adds a few options of its own.
 //! Set anything else on the definition, as in `search::tool().meta("team", "docs")`.
@@ -48,6 +50,7 @@ mod function;
 mod handler;
 mod options;
 mod parameter;
+mod toolset;
 mod uri;
 
 use proc_macro::TokenStream;
@@ -61,6 +64,9 @@ use options::Kind;
 ///
 /// `task` makes it a task, and `task(..)` adds any of `required`, `manual` and `resumable`. See
 /// `mcp_server::TaskOptions`.
+///
+/// `timeout = "30s"`, `result_budget = 20_000` and `always_listed` are `Tool`'s methods of those
+/// names.
 ///
 /// `app = "ui://.."` shows its calls in that app. `app_only` keeps it from the model, and
 /// `model_only` from apps. See `mcp_server::apps`.
@@ -164,4 +170,40 @@ pub fn resource(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn prompt(options: TokenStream, item: TokenStream) -> TokenStream {
     expand::attribute(Kind::Prompt, options.into(), item.into()).into()
+}
+
+/// Adds `toolset(self)` to an `impl` block, which gives its marked methods as a `Toolset`, and
+/// `shared_toolset(self: &Arc<Self>)` for a value that is used elsewhere too.
+///
+/// Mark methods with `#[tool]`, `#[resource(..)]` and `#[prompt]`, which need no import here. Each
+/// takes `&self`, `self: Arc<Self>` or no `self`, and the block may be generic. The value is also
+/// the toolset's `State<Self>`, as for a completer that is set through the option `with`.
+///
+/// The toolset is named after the type, in snake case. For several blocks of one type, name each:
+/// `#[toolset(files)]` adds `files_toolset` and `shared_files_toolset`.
+///
+/// ```
+/// use mcp_macros::toolset;
+/// use mcp_server::Server;
+///
+/// struct Greeter(&'static str);
+///
+/// #[toolset]
+/// impl Greeter {
+///     /// Greets someone.
+///     #[tool(read_only, timeout = "5s")]
+///     async fn greet(&self, name: String) -> String {
+///         format!("{}, {name}!", self.0)
+///     }
+/// }
+///
+/// let server = Server::builder("door", "1.0.0")
+///     .mount(Greeter("Hello").toolset().prefix("en_"))
+///     .mount(Greeter("Hej").toolset().prefix("sv_"))
+///     .build()?;
+/// # Ok::<(), mcp_server::BuildError>(())
+/// ```
+#[proc_macro_attribute]
+pub fn toolset(options: TokenStream, item: TokenStream) -> TokenStream {
+    toolset::attribute(options.into(), item.into()).into()
 }

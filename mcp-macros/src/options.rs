@@ -36,6 +36,9 @@ impl Kind {
                 ("open_world", Form::Hint),
                 ("allow_unknown_fields", Form::Flag),
                 ("task", Form::Task),
+                ("timeout", Form::Time),
+                ("result_budget", Form::Number),
+                ("always_listed", Form::Flag),
                 ("app", Form::Text),
                 ("app_only", Form::Flag),
                 ("model_only", Form::Flag),
@@ -55,6 +58,7 @@ const COMMON: &[(&str, Form)] = &[
     ("icon", Form::Text),
     ("scopes", Form::List),
     ("local", Form::Flag),
+    ("with", Form::Function),
 ];
 
 /// How an option is written.
@@ -70,6 +74,12 @@ enum Form {
     Flag,
     /// `task`, or `task(..)` with some of [`TASK_OPTIONS`].
     Task,
+    /// `key = "30s"`, or any expression that gives a `Duration`.
+    Time,
+    /// `key = 20_000`, or any expression that gives a number.
+    Number,
+    /// `key = path`, or a closure.
+    Function,
 }
 
 const TASK_OPTIONS: [&str; 3] = ["required", "manual", "resumable"];
@@ -80,6 +90,8 @@ pub(crate) struct Options {
     pub(crate) uri: Option<Uri>,
     pub(crate) name: Option<Expr>,
     pub(crate) local: Option<Ident>,
+    /// A function that the finished definition is passed through.
+    pub(crate) with: Option<Expr>,
     /// The other options, each as a call of the definition's method of that name.
     pub(crate) setters: Vec<TokenStream>,
     /// Whether one of those methods is `AppTool`'s.
@@ -107,6 +119,7 @@ impl Options {
             match key.to_string().as_str() {
                 "name" => options.name = value,
                 "local" => options.local = Some(key),
+                "with" => options.with = value,
                 "icon" => {
                     options.setters.push(quote!(#key(::mcp_server::protocol::Icon::new(#value))))
                 }
@@ -142,9 +155,11 @@ fn value(key: &Ident, form: Form, input: ParseStream) -> Result<Option<Expr>> {
         (Form::Hint, _) if is_bare => {
             return syn::parse2(LitBool::new(true, key.span()).into_token_stream()).map(Some);
         }
+        (Form::Time, Some(Lit::Str(text))) => return duration(text).map(Some),
         (Form::Hint, None | Some(Lit::Bool(_)))
+        | (Form::Number, None | Some(Lit::Int(_)))
         | (Form::Text, None | Some(Lit::Str(_)))
-        | (Form::List, None)
+        | (Form::List | Form::Time | Form::Function, None)
             if given.is_some() =>
         {
             return Ok(given);
@@ -154,9 +169,20 @@ fn value(key: &Ident, form: Form, input: ParseStream) -> Result<Option<Expr>> {
         }
         (Form::Hint, _) => format!("write `{key}` or `{key} = false`"),
         (Form::List, _) => format!("`{key}` takes a list; write `{key} = [\"..\"]`"),
+        (Form::Time, _) => format!("`{key}` takes a time; write `{key} = \"30s\"`"),
+        (Form::Number, _) => format!("`{key}` takes a number of bytes; write `{key} = 20_000`"),
+        (Form::Function, _) => format!("`{key}` takes a function from the definition to itself"),
         (Form::Text, _) => format!("`{key}` takes a string; write `{key} = \"..\"`"),
     };
     Err(Error::new(key.span(), advice))
+}
+
+fn duration(text: &LitStr) -> Result<Expr> {
+    let advice = r#"write a time above zero with its unit, as in "500ms", "30s" or "2m""#;
+    let time = humantime::parse_duration(&text.value()).ok().filter(|time| !time.is_zero());
+    let time = time.ok_or_else(|| Error::new(text.span(), advice))?;
+    let (seconds, nanoseconds) = (time.as_secs(), time.subsec_nanos());
+    syn::parse2(quote!(::core::time::Duration::new(#seconds, #nanoseconds)))
 }
 
 fn task(key: &Ident, input: ParseStream) -> Result<Expr> {

@@ -24,7 +24,8 @@ pub(crate) struct Parameter {
 
 pub(crate) enum Source {
     Ctx,
-    State,
+    /// `State<T>`, or any type that is marked `#[from_ctx]`.
+    FromCtx,
     /// `Rc<T>`, with its `T`.
     Engine(Box<Type>),
     Uri,
@@ -33,7 +34,9 @@ pub(crate) enum Source {
 
 /// Whether the attribute is for the macro, and so must come off the function's parameter.
 pub(crate) fn is_helper(attribute: &Attribute) -> bool {
-    ["doc", "serde", "schemars", "header"].iter().any(|name| attribute.path().is_ident(name))
+    ["doc", "serde", "schemars", "header", "from_ctx"]
+        .iter()
+        .any(|name| attribute.path().is_ident(name))
 }
 
 impl Parameter {
@@ -42,7 +45,15 @@ impl Parameter {
             Pat::Ident(pattern) => Some(pattern.ident.clone()),
             _ => None,
         };
-        let (ty, source) = ((*input.ty).clone(), source(&input.ty));
+        let mark = input.attrs.iter().find(|a| is_from_ctx(a));
+        if let Some(mark) = mark.filter(|mark| !matches!(mark.meta, Meta::Path(_))) {
+            return Err(Error::new_spanned(mark, "`#[from_ctx]` takes no value; write it alone"));
+        }
+        let ty = (*input.ty).clone();
+        let source = match source(&ty) {
+            Source::Client if mark.is_some() => Source::FromCtx,
+            source => source,
+        };
         if let Some(token) = find(ty.to_token_stream(), "impl") {
             let advice = "`impl Trait` does not say which type to pass; name the type";
             return Err(Error::new(token.span(), advice));
@@ -57,8 +68,11 @@ impl Parameter {
                 parameter.bind_to(uri)?;
             }
         }
-        let mut marks =
-            input.attrs.iter().filter(|a| is_helper(a) && !is_doc(a)).chain(&parameter.cfgs);
+        let mut marks = input
+            .attrs
+            .iter()
+            .filter(|a| is_helper(a) && !is_doc(a) && !is_from_ctx(a))
+            .chain(&parameter.cfgs);
         if let Some(mark) = marks.next().filter(|_| !parameter.is_argument()) {
             let advice = "this attribute is for a client's arguments, and the server supplies this \
                           parameter; remove it";
@@ -148,6 +162,10 @@ fn is_doc(attribute: &Attribute) -> bool {
     attribute.path().is_ident("doc")
 }
 
+fn is_from_ctx(attribute: &Attribute) -> bool {
+    attribute.path().is_ident("from_ctx")
+}
+
 fn for_field(kind: Kind, attribute: &Attribute) -> Result<Attribute> {
     if !attribute.path().is_ident("header") {
         return Ok(attribute.clone());
@@ -175,14 +193,14 @@ fn source(ty: &Type) -> Source {
     };
     match (last.ident.to_string().as_str(), inner) {
         ("Ctx", None) => Source::Ctx,
-        ("State", Some(_)) => Source::State,
+        ("State", Some(_)) => Source::FromCtx,
         ("Rc", Some(GenericArgument::Type(inner))) => Source::Engine(Box::new(inner.clone())),
         _ => Source::Client,
     }
 }
 
 /// Finds a token at any depth.
-fn find(tokens: TokenStream, wanted: &str) -> Option<TokenTree> {
+pub(crate) fn find(tokens: TokenStream, wanted: &str) -> Option<TokenTree> {
     tokens.into_iter().find_map(|token| match token {
         TokenTree::Group(group) => find(group.stream(), wanted),
         token => (token.to_string() == wanted).then_some(token),

@@ -6,6 +6,7 @@ mod local;
 mod prompts;
 mod resources;
 mod tools;
+mod toolsets;
 
 use mcp_server::{Server, ServerBuilder, testing::TestClient};
 use serde_json::{Value, json};
