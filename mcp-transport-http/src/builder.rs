@@ -24,6 +24,7 @@ pub struct Http {
     host_policy: HostPolicy,
     path: String,
     keep_alive: Duration,
+    allows_selection: bool,
     authenticator: Option<Authenticator>,
     /// Routes that are served beside the endpoint and need no token: the OAuth metadata.
     public_routes: Router,
@@ -34,7 +35,15 @@ impl Http {
     pub fn new(server: Server) -> Self {
         let keep_alive = Duration::from_secs(15);
         let (host_policy, authenticator, public_routes) = Default::default();
-        Self { server, host_policy, path: "/mcp".into(), keep_alive, authenticator, public_routes }
+        Self {
+            server,
+            host_policy,
+            path: "/mcp".into(),
+            keep_alive,
+            allows_selection: false,
+            authenticator,
+            public_routes,
+        }
     }
 
     /// Accepts requests for this host name, on any port unless it names one. Checking `Host` keeps
@@ -68,6 +77,13 @@ impl Http {
     /// Serves this path instead of `/mcp`.
     pub fn path(mut self, path: impl AsRef<str>) -> Self {
         self.path = format!("/{}", path.as_ref().trim_matches('/'));
+        self
+    }
+
+    /// Lets the URL narrow the server, as in `/mcp?toolsets=issues,files&read_only=true`. That only
+    /// ever [hides](Server::select). An unknown name gets a 400 that lists the server's toolsets.
+    pub fn allow_selection(mut self) -> Self {
+        self.allows_selection = true;
         self
     }
 
@@ -193,7 +209,15 @@ impl Http {
     }
 
     fn routes<S: Clone + Send + Sync + 'static>(self, drain: Drain) -> (Arc<Endpoint>, Router<S>) {
-        let Self { server, host_policy, path, keep_alive, authenticator, public_routes } = self;
+        let Self {
+            server,
+            host_policy,
+            path,
+            keep_alive,
+            allows_selection,
+            authenticator,
+            public_routes,
+        } = self;
         let body_reader = BodyReader::new(server.limits());
         let unread = Budget::new(server.limits().http_reply_bytes, FEW_BYTES);
         let endpoint = Arc::new(Endpoint {
@@ -204,6 +228,7 @@ impl Http {
             unread,
             drain,
             keep_alive,
+            allows_selection,
         });
         let routed = endpoint.clone();
         let handler = any(move |request: Request| async move { routed.serve(request).await });

@@ -20,6 +20,7 @@ use crate::{
     repeats,
     response::{self, Accepted, refuse},
     routing::RequestHeaders,
+    selection,
     unread::Unread,
 };
 
@@ -32,6 +33,7 @@ pub(crate) struct Endpoint {
     pub(crate) unread: Budget,
     pub(crate) drain: Drain,
     pub(crate) keep_alive: Duration,
+    pub(crate) allows_selection: bool,
 }
 
 impl Endpoint {
@@ -62,9 +64,13 @@ impl Endpoint {
         let is_older =
             caller.get::<Principal>().is_some() && !RequestHeaders::are_modern(&parts.headers);
         let older_caller = is_older.then(|| caller.clone());
+        let query = parts.uri.query().filter(|_| self.allows_selection);
+        let selected = query.map(|query| selection::select(&self.server, query)).transpose();
+        let selected = selected.map_err(|reason| refuse(StatusCode::BAD_REQUEST, &reason))?;
+        let server = selected.as_ref().unwrap_or(&self.server);
         let mut response = match parts.method {
-            Method::POST => self.post(parts, caller, body).await,
-            Method::GET => Box::pin(self.get(parts, caller)).await,
+            Method::POST => self.post(server, parts, caller, body).await,
+            Method::GET => Box::pin(self.get(server, parts, caller)).await,
             _ => Err(not_allowed()),
         }?;
         // A client before 2026-07-28 requests only the scopes that the challenge names. So name the
@@ -99,6 +105,7 @@ impl Endpoint {
 
     async fn post(
         &self,
+        server: &Server,
         parts: Parts,
         caller: TransportContext,
         body: Body,
@@ -125,7 +132,7 @@ impl Endpoint {
             return Err(unread.refusal().into());
         }
         let inbound = if accepted.stream { inbound } else { inbound.reply_only() };
-        Ok(match self.server.exchange(frame, inbound.headers(&headers)).await {
+        Ok(match server.exchange(frame, inbound.headers(&headers)).await {
             Exchange::Nothing => StatusCode::ACCEPTED.into_response(),
             Exchange::Reply(reply) => response::single(reply, accepted, &unread),
             Exchange::Stream(stream) => {
@@ -135,13 +142,18 @@ impl Endpoint {
     }
 
     /// Opens the stream of change notifications, which only clients before 2026-07-28 get by `GET`.
-    async fn get(&self, parts: Parts, caller: TransportContext) -> Result<Response, Box<Response>> {
+    async fn get(
+        &self,
+        server: &Server,
+        parts: Parts,
+        caller: TransportContext,
+    ) -> Result<Response, Box<Response>> {
         let accepted = Accepted::by(&parts.headers);
         if !accepted.stream {
             return Err(not_allowed());
         }
         let unread = Unread::new(&self.unread, &caller);
-        match self.server.listen(self.inbound(parts, caller).0).await {
+        match server.listen(self.inbound(parts, caller).0).await {
             Exchange::Nothing => Err(not_allowed()),
             Exchange::Reply(refusal) => Ok(response::single(refusal, accepted, &unread)),
             Exchange::Stream(stream) => Ok(events::stream(None, stream, self.keep_alive, unread)),

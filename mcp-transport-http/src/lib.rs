@@ -34,6 +34,7 @@ pub mod oauth;
 mod repeats;
 mod response;
 mod routing;
+mod selection;
 mod settings;
 mod unread;
 
