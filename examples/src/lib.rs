@@ -124,7 +124,7 @@ mod manual {
         };
     }
     pages!(
-        start definitions schemas questions durability interpreters authorization deploying http
+        start definitions toolsets schemas questions durability interpreters authorization deploying http
         stdio limits extensions testing transports rmcp architecture reliability performance
     );
 
