@@ -27,6 +27,7 @@ mod postgres;
 mod process;
 #[cfg(unix)]
 mod release;
+mod search;
 #[cfg(unix)]
 mod semver;
 #[cfg(target_os = "linux")]
@@ -34,6 +35,8 @@ mod service;
 mod spec;
 #[cfg(target_os = "linux")]
 mod stress;
+#[cfg(target_os = "linux")]
+mod toolsets;
 #[cfg(target_os = "linux")]
 mod upgrade;
 mod workspace;
@@ -66,6 +69,11 @@ enum Task {
     Js,
     /// Measures whether two script engines are at least 1.7 times as fast as one
     Engines(engines::Options),
+    /// Measures how often the search finds the right one of GitHub's tools
+    Search(search::Options),
+    /// Measures what nesting costs a call, and how building grows with the number of tools
+    #[cfg(target_os = "linux")]
+    Toolsets,
     /// Compares Keel's speed and memory with other SDKs', and judges the targets
     #[cfg(target_os = "linux")]
     Bench(bench::Options),
@@ -122,6 +130,9 @@ fn main() -> ExitCode {
         Task::Semver(options) => semver::check(&options),
         Task::Js => js(),
         Task::Engines(options) => engines::measure(&options),
+        Task::Search(options) => search::measure(&options),
+        #[cfg(target_os = "linux")]
+        Task::Toolsets => toolsets::measure(),
         #[cfg(target_os = "linux")]
         Task::Bench(options) => bench::run(&options),
         #[cfg(target_os = "linux")]
