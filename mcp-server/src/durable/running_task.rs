@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use crate::base::Share;
 
@@ -11,6 +12,8 @@ const MESSAGE_BYTES: usize = 1024;
 
 /// The handler reports its progress here, and the task's lease takes that to the record.
 pub(crate) struct RunningTask {
+    /// Fires once the record says that the task is cancelled, or runs elsewhere.
+    pub(crate) stopped: CancellationToken,
     progress: Mutex<Progress>,
     slot: Mutex<Option<Share>>,
 }
@@ -25,7 +28,11 @@ impl RunningTask {
     /// `slot` is one of the server's slots for tasks.
     pub(crate) fn new(slot: Share) -> Arc<Self> {
         let progress = Progress { highest: f64::NEG_INFINITY, unwritten: None };
-        Arc::new(Self { progress: progress.into(), slot: Some(slot).into() })
+        Arc::new(Self {
+            stopped: CancellationToken::new(),
+            progress: progress.into(),
+            slot: Some(slot).into(),
+        })
     }
 
     pub(crate) fn progress(&self, value: f64, total: Option<f64>, message: Option<&str>) {

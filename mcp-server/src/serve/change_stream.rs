@@ -84,6 +84,9 @@ async fn take_over(
     Ok(async move {
         let (NewestStream { peer, id }, _following) = (&newest, following);
         let mut watch = peer.watch_subscriptions();
+        if start == Start::OnTime {
+            subscriber.read_sources().await;
+        }
         let mut renewal = runtime::interval_at(Instant::now() + RENEWAL, RENEWAL);
         loop {
             let rewritten = async {

@@ -133,10 +133,16 @@ impl<'a> Request<'a> {
 
     /// The call that does the request's work.
     pub(super) fn call(&self) -> Result<Arc<Call>, ToolError> {
-        if let Some(call) = &self.call {
-            return Ok(call.clone());
-        }
-        let (meta, mut setup) = (&self.raw.params.meta, self.call_setup());
+        self.call.clone().map_or_else(|| self.new_call(self.call_setup()), Ok)
+    }
+
+    /// For work that holds all of the frame, which its connection must then go on counting.
+    pub(super) fn call_that_keeps_frame(&self) -> Result<Arc<Call>, ToolError> {
+        self.new_call(CallSetup { copied_bytes: None, ..self.call_setup() })
+    }
+
+    fn new_call(&self, mut setup: CallSetup) -> Result<Arc<Call>, ToolError> {
+        let meta = &self.raw.params.meta;
         setup.log_level = meta.log_level.map(serde_json::from_str).transpose().map_err(|_| {
             ToolError::invalid_params("The log level in `_meta` is not one of the protocol's eight")
         })?;

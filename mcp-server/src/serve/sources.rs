@@ -13,31 +13,32 @@ use super::{
     methods::tools,
     request::Request,
     stream::{Exchange, ReplyStream},
-    supervise::Role,
 };
 use crate::{
     base::{Drain, ToolError},
     core::{Call, Wanted, definitions_for},
 };
 
-/// The name of the tool or prompt that the request is for.
+/// The name or URI that the request is for.
 fn name<'a>(request: &Request<'a>) -> Cow<'a, str> {
-    let name = request.raw.params.name.and_then(string).unwrap_or_default();
-    if request.raw.method == method::TOOLS_CALL { tools::inner_name(request, name) } else { name }
+    let text = |json: Option<&'a str>| json.and_then(string).unwrap_or_default();
+    match &*request.raw.method {
+        method::TOOLS_CALL => tools::inner_name(request, text(request.raw.params.name)),
+        method::RESOURCES_READ => text(request.raw.params.uri),
+        _ => text(request.raw.params.name),
+    }
 }
 
-/// A task's tool is not named in the request, so `revive` asks for that by itself.
+/// A task's tool is not named in the request, so `revive` asks for that by itself. A subscription
+/// needs no source to begin, since each of its notifications is checked before it is sent.
 fn wanted<'a>(request: &Request<'_>, name: &'a str) -> Option<Wanted<'a>> {
     Some(match &*request.raw.method {
         method::TOOLS_CALL => Wanted::Tool(name),
-        method::TOOLS_LIST => Wanted::Tools,
+        method::TOOLS_LIST => Wanted::Tools(None),
         method::PROMPTS_GET => Wanted::Prompt(name),
         method::PROMPTS_LIST => Wanted::Prompts,
-        method::RESOURCES_READ
-        | method::RESOURCES_LIST
-        | method::RESOURCES_TEMPLATES_LIST
-        | method::RESOURCES_SUBSCRIBE
-        | method::SUBSCRIPTIONS_LISTEN => Wanted::Resources,
+        method::RESOURCES_READ => Wanted::Resource(name),
+        method::RESOURCES_LIST | method::RESOURCES_TEMPLATES_LIST => Wanted::Resources,
         method::COMPLETE => Wanted::All,
         _ => return None,
     })
@@ -50,7 +51,7 @@ pub(super) fn are_needed(request: &Request<'_>) -> bool {
 }
 
 pub(super) async fn serve(request: &Request<'_>) -> Result<Exchange, ToolError> {
-    let call = request.call()?;
+    let call = request.call_that_keeps_frame()?;
     let Some(inbound) = request.inbound.of_connection() else {
         return ask_and_serve(request, call).await;
     };
@@ -63,9 +64,7 @@ pub(super) async fn serve(request: &Request<'_>) -> Result<Exchange, ToolError> 
         let request = Request::new(&own_call.server, &frame, &raw, &inbound, revision);
         ask_and_serve(&request, own_call.clone()).await
     };
-    let is_subscription = request.raw.method == method::SUBSCRIPTIONS_LISTEN;
-    let role = if is_subscription { Role::Subscription } else { Role::Call };
-    Ok(Exchange::Stream(ReplyStream::deferred(call, request.peer.as_ref(), role, serving)))
+    Ok(Exchange::Stream(ReplyStream::deferred(call, request.peer.as_ref(), serving)))
 }
 
 async fn ask_and_serve(request: &Request<'_>, call: Arc<Call>) -> Result<Exchange, ToolError> {

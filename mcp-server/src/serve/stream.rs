@@ -103,7 +103,6 @@ impl ReplyStream {
     pub(super) fn deferred(
         call: Arc<Call>,
         peer: Option<&Peer>,
-        role: Role,
         serving: impl Future<Output = Result<Exchange, ToolError>> + Send + 'static,
     ) -> Self {
         let own_call = call.clone();
@@ -116,7 +115,7 @@ impl ReplyStream {
             };
             own_call.end_with(reply)
         };
-        Self::of_work(call, peer, role, Box::pin(work))
+        Self::of_work(call, peer, Role::Call, Box::pin(work))
     }
 
     /// The work of a call's stream that has not been polled.

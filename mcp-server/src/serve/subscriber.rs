@@ -32,6 +32,19 @@ impl Subscriber {
         Self { call, registration, told }
     }
 
+    /// Notes what the sources have for this caller now, so that a later change can be told from that.
+    pub(super) async fn read_sources(&mut self) {
+        if self.call.server.has_sources() {
+            self.told = Some(Snapshot::clone(&*self.definitions(Wanted::All).await));
+        }
+    }
+
+    /// While a source fails, what it has counts as gone.
+    async fn definitions(&self, wanted: Wanted<'_>) -> Arc<Snapshot> {
+        let now = Box::pin(definitions_for(&self.call, wanted)).await;
+        now.unwrap_or_else(|_| Arc::clone(&self.call.server.snapshot()))
+    }
+
     /// For a subscriber that may have missed changes.
     pub(super) fn count_all_as_changed(&mut self) {
         let can_lists_change = self.call.server.offers().list_changes;
@@ -74,9 +87,7 @@ impl Subscriber {
             return;
         }
         let wanted = if lists.tools || lists.prompts { Wanted::All } else { Wanted::Resources };
-        // While a source fails, what it has counts as gone.
-        let now = Box::pin(definitions_for(&self.call, wanted)).await;
-        let now = now.unwrap_or_else(|_| Arc::clone(&self.call.server.snapshot()));
+        let now = self.definitions(wanted).await;
         self.withhold(&now, &mut lists, &mut uris);
         let lists = [
             (lists.tools, method::TOOLS_LIST_CHANGED),

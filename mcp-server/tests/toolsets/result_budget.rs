@@ -152,6 +152,15 @@ async fn data_with_a_schema_stays_whole_and_other_data_goes_on_as_text() {
 }
 
 #[tokio::test]
+async fn a_long_error_is_cut_and_stays_an_error() {
+    let tool = Tool::new("t", || async { Err::<(), _>(mcp_server::ToolError::user(lines(100))) });
+    let client = TestClient::new(&serving(tool.result_budget(BUDGET)));
+    let mut first = client.tool("t", json!({})).await.unwrap();
+    assert_eq!(first.is_error.take(), Some(true));
+    assert_eq!(joined(&parts(&client, first).await), lines(100));
+}
+
+#[tokio::test]
 async fn images_stay_and_later_texts_follow_in_the_rest() {
     let image = json!({ "type": "image", "data": "AAAA".repeat(1000), "mimeType": "image/png" });
     let file = |uri| EmbeddedResource::new(TextResourceContents::new(uri, lines(60))).into();

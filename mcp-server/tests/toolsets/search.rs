@@ -78,6 +78,7 @@ async fn three_tools_are_listed_and_find_only_what_the_caller_sees() {
         ["gh_call_read_tool gh_getIssue", "gh_call_write_tool gh_close_issue"]
     );
     assert_eq!([found(&ada, "purge").await.len(), found(&admin, "purge").await.len()], [0, 1]);
+    assert_eq!(found(&ada, "Show it").await, ["gh_call_read_tool gh_getIssue"]);
     assert_eq!(found(&ada, "gh_rerun_build").await[0], "gh_call_write_tool gh_rerun_build");
     for query in ["status".into(), String::new(), "é".repeat(100_000)] {
         assert!(

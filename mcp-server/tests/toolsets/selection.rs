@@ -1,6 +1,10 @@
 //! A selection only ever hides.
 
-use mcp_server::{Catalog, Resource, Selection, Server, Toolset, testing::TestClient};
+use std::collections::HashMap;
+
+use mcp_server::{
+    Catalog, Resource, ResourceTemplate, Selection, Server, Toolset, testing::TestClient,
+};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
@@ -37,6 +41,23 @@ async fn it_keeps_the_named_toolsets_those_inside_and_the_servers_own() {
     let narrow = server().select(&Selection::new().toolsets(["c", "d"])).unwrap();
     let error = narrow.select(&Selection::new().toolsets(["a"])).unwrap_err();
     assert_eq!(error.to_string(), "Unknown toolset: `a`. This server has: c, d");
+}
+
+#[tokio::test]
+async fn hiding_a_resource_does_not_hand_its_uri_to_a_template() {
+    let secret = Resource::new("files://secret", "secret", |_| async { "guarded" });
+    let any =
+        ResourceTemplate::new("files://{name}", "any", |_, _, _: HashMap<String, String>| async {
+            "open"
+        });
+    let server = builder().mount(Toolset::new("admin").resource(secret).scopes(["admin"]));
+    let server = server.mount(Toolset::new("files").resource(any)).build().unwrap();
+    let client =
+        client_of(&server.select(&Selection::new().toolsets(["files"])).unwrap(), "ada", &[]);
+    assert!(
+        client.resource("files://other").await.is_ok()
+            && client.resource("files://secret").await.is_err()
+    );
 }
 
 proptest! {

@@ -172,16 +172,26 @@ async fn its_task_goes_on_at_another_replica() {
     });
     let (catalog, store) = (catalog_of([job.task(TaskOptions::new())]), MemoryStore::new());
     let replica = || -> Server {
-        builder().store(store.clone()).mount(tenants(&[("ada", &catalog)])).build().unwrap()
+        builder()
+            .store(store.clone())
+            .mount(Toolset::new("other"))
+            .mount(tenants(&[("ada", &catalog)]))
+            .build()
+            .unwrap()
     };
     let task = start_task(&client_of(&replica(), "ada", &[]), "my_job").await;
+    let narrow = replica().select(&Selection::new().read_only(true).toolsets(["other"])).unwrap();
+    let hidden =
+        client_of(&narrow, "ada", &[]).with_tasks().request("tasks/get", task.clone()).await;
+    assert!(hidden.unwrap_err().message.starts_with("Unknown or expired task"));
     assert_eq!(finish_task(&client_of(&replica(), "ada", &[]), task).await, "tenant");
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_the_subscriber_whose_definitions_changed_hears_of_it() {
-    let catalog = Catalog::new();
-    let server = builder().mount(tenants(&[("ada", &catalog)])).build().unwrap();
+    let catalog = catalog_of([telling("a")]);
+    let toolset = tenants(&[("ada", &catalog), ("bob", &catalog_of([telling("b")]))]);
+    let server = builder().mount(toolset).build().unwrap();
     let mut ada = client_of(&server, "ada", &[]).listen(&["ada://r"]).await;
     let mut bob = client_of(&server, "bob", &[]).listen(&["ada://r"]).await;
     catalog.resources().insert(Resource::new("ada://r", "r", |_| async { "hi" })).unwrap();
@@ -189,5 +199,8 @@ async fn only_the_subscriber_whose_definitions_changed_hears_of_it() {
     assert_eq!(ada.next().await.unwrap().method, "notifications/resources/list_changed");
     server.resource_updated("ada://r");
     assert_eq!(ada.next().await.unwrap().method, "notifications/resources/updated");
+    catalog.tools().remove("a").unwrap();
+    server.sources_changed();
+    assert_eq!(ada.next().await.unwrap().method, "notifications/tools/list_changed");
     assert!(timeout(10 * SECOND, bob.next()).await.is_err());
 }

@@ -1,8 +1,13 @@
 //! The timeouts of tools and toolsets.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
-use mcp_server::{Ctx, Resource, TaskOptions, Tool, ToolError, Toolset, testing::TestClient};
+use mcp_server::{
+    Ctx, Resource, ResourceTemplate, TaskOptions, Tool, ToolError, Toolset, testing::TestClient,
+};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -61,7 +66,8 @@ async fn a_running_effect_ends_and_no_further_one_begins() {
     for (effects, is_task) in [(1, false), (2, false), (1, true), (2, true)] {
         let (log, tool) =
             (Log::default(), pay.clone().timeout(5 * SECOND).task(TaskOptions::new()));
-        let client = TestClient::new(&builder().state(log.clone()).tool(tool).build().unwrap());
+        let server = limited(|it| it.handler_time = if is_task { 30 } else { 600 } * SECOND);
+        let client = TestClient::new(&server.state(log.clone()).tool(tool).build().unwrap());
         let client = if is_task { client.with_tasks() } else { client };
         let result = client.tool("pay", json!({ "n": effects })).confirm("go").await.unwrap();
         match effects {
@@ -88,5 +94,22 @@ async fn waiting_for_the_user_does_not_count_and_a_revived_task_has_the_limit_to
         sleep(300 * SECOND).await;
         let said = finish_task(&client, task).await;
         assert!(said.to_string().contains(outcome), "{said}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn completers_and_lists_have_the_limit_too() {
+    let template =
+        ResourceTemplate::new("a://{x}", "x", |_, _, _: HashMap<String, String>| async { "" })
+            .list(|_: Ctx, _| std::future::pending())
+            .complete("x", |_: Ctx, _| std::future::pending::<Result<Vec<String>, _>>());
+    let client = TestClient::new(
+        &builder().mount(Toolset::new("a").resource(template).timeout(SECOND)).build().unwrap(),
+    );
+    let typed = json!({ "ref": { "type": "ref/resource", "uri": "a://{x}" }, "argument": { "name": "x", "value": "" } });
+    for (method, params) in [("resources/list", json!({})), ("completion/complete", typed)] {
+        assert!(
+            client.request(method, params).await.unwrap_err().message.contains("time limit of 1s")
+        );
     }
 }

@@ -110,9 +110,10 @@ impl<'a> Caller<'a> {
     }
 
     pub(crate) fn sees(&self, entry: Entry<'_>) -> bool {
-        if !self.server.shows(entry) {
-            return false;
-        }
+        self.server.shows(entry) && self.passes_filters(entry)
+    }
+
+    fn passes_filters(&self, entry: Entry<'_>) -> bool {
         let (Some(ctx), mount) = (&self.ctx, entry.mount()) else { return true };
         let all = || {
             let mut filters = mount.filters.iter();
@@ -138,7 +139,10 @@ impl<'a> Caller<'a> {
         snapshot: &'s Snapshot,
         uri: &'s str,
     ) -> Option<(Entry<'s>, Reader<'s>)> {
-        snapshot.resolve(uri, |entry| self.sees(entry))
+        // The caller chooses the selection. If that could hide the best match, the URI would go to a
+        // wider template, which may need fewer scopes.
+        let found = snapshot.resolve(uri, |entry| self.passes_filters(entry));
+        found.filter(|(entry, _)| self.server.shows(*entry))
     }
 
     pub(crate) fn holds(&self, scopes: &[String]) -> bool {

@@ -225,13 +225,22 @@ impl Invocation {
     pub(crate) fn fit_budget<'a>(
         &'a self,
         call: &'a Call,
-        output: &'a mut Output,
+        outcome: &'a mut Result<Output, ToolError>,
     ) -> Option<BoxFuture<'a, ()>> {
         let Handler::Tool(tool) = &self.handler else { return None };
         let budget = tool.own_result_budget().or(tool.mount().result_budget)?;
         let has_schema = tool.info().output_schema.is_some();
-        let output =
-            output.tool_output().filter(|it| result_budget::is_past(it, has_schema, budget))?;
+        // The message of a user error can be long too, such as a compiler's.
+        if let Err(error) = outcome
+            && error.is_user()
+        {
+            *outcome = error.clone().into_tool_result().map(Output::from);
+        }
+        let output = outcome
+            .as_mut()
+            .ok()?
+            .tool_output()
+            .filter(|it| result_budget::is_past(it, has_schema, budget))?;
         Some(Box::pin(result_budget::fit(call, output, has_schema, budget, tool.all_scopes())))
     }
 

@@ -91,9 +91,9 @@ impl Published {
             Wanted::Prompt(name) => {
                 return self.add_kind(&mut snapshot.prompts, mount, definitions, Some(name));
             }
-            Wanted::Tools => (true, false, false),
+            Wanted::Tools(_) => (true, false, false),
             Wanted::Prompts => (false, true, false),
-            Wanted::Resources => (false, false, true),
+            Wanted::Resource(_) | Wanted::Resources => (false, false, true),
             Wanted::All => (true, true, true),
         };
         if tools {
@@ -122,6 +122,10 @@ impl Published {
             Some(name) => set.get_key_value(&name[mount.prefix.len()..]).into_iter().collect(),
             None => set.iter().collect(),
         };
+        // A listing that stays the same keeps its encoded list and its search index.
+        if chosen.is_empty() {
+            return;
+        }
         for (key, definition) in chosen {
             let served = prefixed::<D>(&mount.prefix, key);
             let fault = (clash(&draft, mount, &served).or_else(|| D::key_fault(&served)))

@@ -151,8 +151,13 @@ impl Server {
         let entries = snapshot.entries().chain(methods.map(|(name, it)| Entry::new(name, it)));
         let of_entries =
             entries.filter(|entry| self.shows(*entry)).flat_map(|entry| entry.scopes());
-        let scopes: BTreeSet<_> =
-            of_entries.chain(self.mounts_with_sources().flat_map(|it| &it.scopes)).collect();
+        let scopes: BTreeSet<_> = of_entries
+            .chain(
+                self.mounts_with_sources()
+                    .filter(|it| self.shows_mount(it))
+                    .flat_map(|it| &it.scopes),
+            )
+            .collect();
         scopes.into_iter().cloned().collect()
     }
 
@@ -190,9 +195,12 @@ impl Server {
         !self.0.sourced.is_empty()
     }
 
-    /// Only those that this handle's selection shows.
     pub(crate) fn mounts_with_sources(&self) -> impl Iterator<Item = &Arc<Mount>> {
-        self.0.sourced.iter().filter(|mount| self.1.as_ref().is_none_or(|it| it.shows_mount(mount)))
+        self.0.sourced.iter()
+    }
+
+    pub(crate) fn shows_mount(&self, mount: &Mount) -> bool {
+        self.1.as_ref().is_none_or(|narrowing| narrowing.shows_mount(mount))
     }
 
     /// Whether this handle's selection leaves the entry in.

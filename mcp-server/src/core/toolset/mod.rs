@@ -205,7 +205,7 @@ impl Toolset {
         self
     }
 
-    /// Like [`Tool::timeout`], for each of its tools, prompts and resources. Of several that apply,
+    /// Like [`Tool::timeout`], for each of its handlers, completers and lists. Of several that apply,
     /// the shortest counts.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);

@@ -15,7 +15,10 @@ use crate::{
 pub(crate) enum Wanted<'a> {
     Tool(&'a str),
     Prompt(&'a str),
-    Tools,
+    /// What reads this URI.
+    Resource(&'a str),
+    /// With the mount of some search tools, only the tools that stand behind those.
+    Tools(Option<usize>),
     Prompts,
     /// Resources and templates.
     Resources,
@@ -25,17 +28,22 @@ pub(crate) enum Wanted<'a> {
 impl Wanted<'_> {
     /// Whether a request for this must wait for a source.
     pub(crate) fn needs_source(self, server: &Server, shared: &Snapshot) -> bool {
-        server.mounts_with_sources().any(|mount| self.may_come_from(mount, shared))
+        server.mounts_with_sources().any(|mount| self.may_come_from(server, mount, shared))
     }
 
-    /// What the server has for everyone wins over a source, so no source is asked for that.
-    fn may_come_from(self, mount: &Mount, shared: &Snapshot) -> bool {
+    /// What the server has for everyone wins over a source, so no source is asked for that. Only a
+    /// list skips a source that the selection hides. A call must find what the whole server would,
+    /// and then have it hidden.
+    fn may_come_from(self, server: &Server, mount: &Mount, shared: &Snapshot) -> bool {
         match self {
             Self::Tool(name) => name.starts_with(&mount.prefix) && shared.tools.get(name).is_none(),
             Self::Prompt(name) => {
                 name.starts_with(&mount.prefix) && shared.prompts.get(name).is_none()
             }
-            _ => true,
+            Self::Resource(uri) => shared.resources.get(uri).is_none(),
+            Self::Tools(Some(search)) if mount.search != Some(search) => false,
+            Self::Tools(_) | Self::Prompts => server.shows_mount(mount),
+            Self::Resources | Self::All => true,
         }
     }
 }
@@ -50,7 +58,8 @@ pub(crate) async fn definitions_for(
         return Ok(shared);
     }
     let mut asking = Vec::new();
-    for mount in server.mounts_with_sources().filter(|it| wanted.may_come_from(it, &shared)) {
+    for mount in server.mounts_with_sources().filter(|it| wanted.may_come_from(server, it, &shared))
+    {
         for source in &mount.sources {
             let ctx = Ctx::without_rounds(call.clone()).within(mount.index);
             asking.push(async move { Ok::<_, ToolError>((mount, source(ctx).await?)) });

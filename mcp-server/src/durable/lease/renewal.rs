@@ -51,8 +51,9 @@ pub(super) async fn keep_renewing(writer: Arc<Writer>) {
                 tracing::warn!(%error, "a lease was not renewed");
                 continue;
             }
-            (Ok(false), Some((_, cancellation))) if !writer.released.is_cancelled() => {
-                cancellation.cancel()
+            (Ok(false), Some((task, cancellation))) if !writer.released.is_cancelled() => {
+                task.stopped.cancel();
+                cancellation.cancel();
             }
             (Ok(_), _) => {}
         }

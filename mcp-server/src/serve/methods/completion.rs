@@ -11,6 +11,7 @@ use crate::{
         request::{Request, unknown},
         stream::{Exchange, ReplyStream},
         supervise::{Role, within_time_limit},
+        timeout::within_timeout,
     },
 };
 
@@ -51,15 +52,21 @@ pub(crate) fn complete(request: &Request<'_>) -> Result<Exchange, ToolError> {
         Role::Call,
         |call| async move {
             let of_prompt = prompt.as_ref().map(|it| (it.completers(), it.mount()));
-            let completion =
-                match of_prompt.or(template.as_ref().map(|it| (it.completers(), it.mount()))) {
-                    Some((completers, mount)) => {
-                        let ctx = Ctx::without_rounds(call.clone()).within(mount.index);
-                        let completing = run_completer(completers, ctx, &argument.name, typed);
-                        within_time_limit(&call, pin!(completing)).await
-                    }
-                    None => Ok(Completion::default()),
-                };
+            let completion = match of_prompt
+                .or(template.as_ref().map(|it| (it.completers(), it.mount())))
+            {
+                Some((completers, mount)) => {
+                    let ctx = Ctx::without_rounds(call.clone()).within(mount.index);
+                    let completing = pin!(run_completer(completers, ctx, &argument.name, typed));
+                    let reply = |error| call.encoder().failure(error);
+                    within_time_limit(
+                        &call,
+                        pin!(within_timeout(&call, mount.timeout, reply, completing)),
+                    )
+                    .await
+                }
+                None => Ok(Completion::default()),
+            };
             Some(match completion {
                 Ok(completion) => call.encoder().result(&CompleteResult::new(completion)).finish(),
                 Err(error) => call.encoder().failure(error),

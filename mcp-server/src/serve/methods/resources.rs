@@ -11,6 +11,7 @@ use crate::{
         rounds,
         stream::{Exchange, ReplyStream},
         supervise::{Role, within_time_limit},
+        timeout::within_timeout,
     },
     wire::{CacheHint, Outgoing},
 };
@@ -77,7 +78,8 @@ async fn with_templates(
         let cursor = within.filter(|(start, _)| key == *start).map(|(_, cursor)| cursor.clone());
         let ctx = Ctx::without_rounds(call.clone()).within(template.mount().index);
         if let Some(page) = template.page(ctx, cursor) {
-            let page = page.await?;
+            let reply = |error| call.encoder().failure(error);
+            let page = within_timeout(call, template.mount().timeout, reply, pin!(page)).await?;
             let seen = page.resources.into_iter().filter(|r| caller.sees(entry.at(&r.uri)));
             listed.extend(seen.map(|mut resource| {
                 resource.mime_type = resource.mime_type.or(template.info().mime_type.clone());

@@ -65,6 +65,7 @@ async fn tell_changes(call: Arc<Call>, asked: SubscriptionFilter) -> Option<Outg
     let uris = filter.resource_subscriptions.iter().flatten();
     let mut subscriber =
         Subscriber::new(call.clone(), lists, uris.map(|uri| Topic::Resource(uri.as_str().into())));
+    subscriber.read_sources().await;
     let is_watching = filter.resource_subscriptions.is_some();
     let _following = if is_watching { Box::pin(call.server.follow_replicas()).await } else { None };
     if let Some(ids) = asked.task_ids.filter(|_| offers.tasks) {

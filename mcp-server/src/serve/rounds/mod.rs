@@ -203,18 +203,21 @@ impl Rounds {
             });
             let mut result = match self.invocation.timeout() {
                 None => within_time_limit(call, handler).await,
-                Some(limit) => {
-                    let mut timed =
-                        Box::pin(within_timeout(call, &self.invocation, limit, handler));
-                    within_time_limit(call, timed.as_mut()).await
+                limit => {
+                    let reply = |error| self.error_reply(error);
+                    within_time_limit(
+                        call,
+                        Box::pin(within_timeout(call, limit, reply, handler)).as_mut(),
+                    )
+                    .await
                 }
             };
             let (mut ending, journal) = ctx.end_attempt();
             if call.has_timed_out() {
                 ending = Ok(Ending::Returned);
             }
-            if let (Ok(output), Ok(Ending::Returned)) = (&mut result, &ending)
-                && let Some(cutting) = self.invocation.fit_budget(call, output)
+            if matches!(ending, Ok(Ending::Returned))
+                && let Some(cutting) = self.invocation.fit_budget(call, &mut result)
             {
                 cutting.await;
             }

@@ -10,6 +10,14 @@ use crate::core::{catalog::Listing, definition::Tool};
 
 /// How many times the words of a tool's name count.
 const NAME_WEIGHT: usize = 3;
+/// The verbs that tools are usually named with, and what a request may say instead.
+const VERBS: [(&str, &[&str]); 5] = [
+    ("get", &["read", "show", "view", "see", "fetch"]),
+    ("create", &["make", "new"]),
+    ("update", &["edit", "change", "modify"]),
+    ("delete", &["remove"]),
+    ("search", &["find"]),
+];
 
 /// The index of the latest listing that was searched. One search tool has one.
 #[derive(Default)]
@@ -57,7 +65,7 @@ impl Index {
 
     /// The names of all tools that match, best first. A query that is a tool's name finds that first.
     pub(super) fn rank(&self, query: &str) -> Vec<String> {
-        let mut found = self.engine.search(&words(query), None);
+        let mut found = self.engine.search(&with_usual_verbs(words(query)), None);
         // The engine gives equal scores in no fixed order.
         found.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.document.id.cmp(&b.document.id)));
         let exact = self.names.binary_search_by(|name| name.as_str().cmp(query.trim())).ok();
@@ -78,6 +86,18 @@ fn text_of(name: &str, tool: &Tool) -> String {
         texts.extend(choices.filter_map(Value::as_str));
     }
     texts.join(" ")
+}
+
+fn with_usual_verbs(mut query: String) -> String {
+    for (verb, others) in VERBS {
+        if query
+            .split_whitespace()
+            .any(|word| others.iter().any(|it| word.eq_ignore_ascii_case(it)))
+        {
+            query.extend([" ", verb]);
+        }
+    }
+    query
 }
 
 /// Divides `list_issues`, `repo.get` and `pullNumber`, which the engine would take as one word each.

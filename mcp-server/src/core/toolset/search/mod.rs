@@ -93,7 +93,7 @@ async fn search(
     Query { query, limit }: Query,
 ) -> Result<String, ToolError> {
     let (call, mount) = (ctx.call(), ctx.mount());
-    let snapshot = definitions_for(call, Wanted::Tools).await?;
+    let snapshot = definitions_for(call, Wanted::Tools(Some(mount.index))).await?;
     let (tools, search) = (snapshot.tools.clone(), mount.index);
     let query: String = query.chars().take(QUERY_CHARACTERS).collect();
     let ranked = blocking(move || cache.index_of(&tools, search).rank(&query)).await;
