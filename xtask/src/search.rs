@@ -9,8 +9,11 @@ use serde_json::{Value, json};
 
 use crate::workspace;
 
-/// Model-written, before the search had run on any of them. Each has the tools that would do it.
-const REQUESTS: [(&str, &[&str]); 20] = [
+/// What a model asks for, and the tools that would do it.
+type Request = (&'static str, &'static [&'static str]);
+
+/// Model-written before the search was tuned, and then used to tune it.
+const REQUESTS: [Request; 20] = [
     ("open a new bug report in the repository", &["create_issue", "issue_write"]),
     ("merge pull request 42", &["merge_pull_request"]),
     ("why did the CI job fail, show me the logs", &["get_job_logs"]),
@@ -31,6 +34,39 @@ const REQUESTS: [(&str, &[&str]); 20] = [
     ("share a code snippet as a gist", &["create_gist"]),
     ("were any API keys leaked in the repo", &["list_secret_scanning_alerts"]),
     ("recent commit history of a branch", &["list_commits"]),
+];
+/// Written and labelled by another model, which saw only the tools. Nothing was tuned on these.
+const HELD_OUT: [Request; 20] = [
+    ("file a bug report", &["create_issue", "issue_write"]),
+    ("close an issue as not planned", &["update_issue_state", "issue_write"]),
+    ("check whether this bug was already reported", &["search_issues", "find_duplicate"]),
+    ("show the diff of a PR", &["pull_request_read"]),
+    (
+        "approve a pull request",
+        &[
+            "create_pull_request_review",
+            "pull_request_review_write",
+            "submit_pending_pull_request_review",
+        ],
+    ),
+    ("squash and land my PR", &["merge_pull_request"]),
+    (
+        "ask a teammate to review my changes",
+        &["request_pull_request_reviewers", "update_pull_request"],
+    ),
+    ("read the README of a repo", &["get_file_contents"]),
+    ("commit several edited files at once", &["push_files"]),
+    ("why did the CI build fail", &["get_job_logs"]),
+    ("rerun the failed workflow", &["actions_run_trigger"]),
+    ("check for vulnerable dependencies in my repo", &["list_dependabot_alerts"]),
+    ("were any API keys leaked", &["list_secret_scanning_alerts"]),
+    ("what is the newest published version", &["get_latest_release", "list_releases"]),
+    ("reply to a discussion thread", &["discussion_comment_write"]),
+    ("move a card on the project board", &["projects_write"]),
+    ("who am I logged in as", &["get_me"]),
+    ("make a new label with a color", &["label_write"]),
+    ("show repos I have starred", &["list_starred_repositories"]),
+    ("clear my unread notifications", &["mark_all_notifications_read", "dismiss_notification"]),
 ];
 const LEAST_FOUND: usize = 18;
 
@@ -63,13 +99,17 @@ pub(crate) fn measure(options: &Options) -> Result<()> {
                 json!(tools).to_string().len()
             );
         }
-        judge(&searched).await
+        let found = judge(&searched, &REQUESTS).await?;
+        judge(&searched, &HELD_OUT).await?;
+        ensure!(found >= LEAST_FOUND, "the target for the first requests is {LEAST_FOUND}");
+        Ok(())
     })
 }
 
-async fn judge(client: &TestClient) -> Result<()> {
+/// Gives how many of the requests have a right tool among the first five.
+async fn judge(client: &TestClient, requests: &[Request]) -> Result<usize> {
     let mut places = Vec::new();
-    for (request, right) in REQUESTS {
+    for (request, right) in requests {
         let result = client.tool("search_tools", json!({ "query": request })).await?;
         let found: Vec<Value> =
             serde_json::from_str(result.first_text().unwrap_or_default()).unwrap_or_default();
@@ -80,8 +120,7 @@ async fn judge(client: &TestClient) -> Result<()> {
     let (found, first) = (places.len(), places.iter().filter(|place| **place == 0).count());
     println!(
         "Of {} requests, {found} have a right tool among the first five, and {first} first.",
-        REQUESTS.len()
+        requests.len()
     );
-    ensure!(found >= LEAST_FOUND, "the target is {LEAST_FOUND}");
-    Ok(())
+    Ok(found)
 }

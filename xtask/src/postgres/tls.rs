@@ -13,9 +13,12 @@ use crate::{database::Database, service::program};
 const UNTRUSTED: &str = "invalid peer certificate";
 const MISNAMED: &str = "not valid for name";
 
+/// A host, the options of its URL, and what comes of that.
+type Case = (&'static str, &'static str, Verdict);
+
 /// A server's certificate, and what comes of URLs then. `@` stands for the certificates' folder.
 /// Each is for `localhost`, so that 127.0.0.1 is a wrong name.
-const CASES: [(&str, &[(&str, &str, Verdict)]); 4] = [
+const CASES: [(&str, &[Case]); 4] = [
     (
         "signed",
         &[
