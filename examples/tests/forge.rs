@@ -4,7 +4,7 @@ mod common;
 
 use std::process::Command;
 
-use common::{Client, Listening, assert_has, complaint, request, text};
+use common::{Client, Listening, assert_has, complaint, text};
 use git2::{Repository, Signature};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -160,26 +160,7 @@ fn a_long_file_is_found_by_search_redacted_and_read_in_parts() {
 fn on_http_the_url_narrows_and_the_key_signs() {
     let (root, _) = root_with(&[]);
     let server = Listening::start(forge(&root).args(["--http", "127.0.0.1:0"]));
-    let post = |query: &str, key: &str, method: &str, params: Value| {
-        let mut response = ureq::post(format!("{}{query}", server.url))
-            .header("authorization", format!("Bearer {key}"))
-            .header("accept", "application/json")
-            .header("mcp-protocol-version", "2026-07-28")
-            .header("mcp-method", method)
-            .header("mcp-name", params["name"].as_str().unwrap_or("none"))
-            .content_type("application/json")
-            .config()
-            .http_status_as_error(false)
-            .proxy(None)
-            .build()
-            .send(request(1, method, params).to_string())
-            .unwrap();
-        (
-            response.status().as_u16(),
-            response.body_mut().read_to_string().unwrap().parse::<Value>().unwrap(),
-        )
-    };
-    let list = |query| post(query, "demo-ada", "tools/list", json!({}));
+    let list = |query| server.post(query, "demo-ada", "tools/list", json!({}));
     for query in ["?toolsets=issues&read_only=true", "?readOnly&toolset=issues&other=1"] {
         assert_eq!(names(&list(query).1["result"]), ["get_issue", "list_issues", "read_more"]);
     }
@@ -196,13 +177,13 @@ fn on_http_the_url_narrows_and_the_key_signs() {
 
     let create = json!({ "name": "create_issue", "arguments": { "repo": "site", "title": "A", "text": "B" } });
     assert_has(
-        &post("?read_only=1", "demo-ada", "tools/call", create.clone()).1.to_string(),
+        &server.post("?read_only=1", "demo-ada", "tools/call", create.clone()).1.to_string(),
         "Unknown tool",
     );
-    assert_eq!(post("", "demo-guest", "tools/call", create.clone()).0, 403);
-    post("?toolsets=issues", "demo-ada", "tools/call", create);
+    assert_eq!(server.post("", "demo-guest", "tools/call", create.clone()).0, 403);
+    server.post("?toolsets=issues", "demo-ada", "tools/call", create);
     let get = json!({ "name": "get_issue", "arguments": { "repo": "site", "number": 1 } });
-    let (_, reply) = post("", "demo-guest", "tools/call", get);
+    let (_, reply) = server.post("", "demo-guest", "tools/call", get);
     assert_eq!(reply["result"]["structuredContent"]["comments"][0]["author"], "ada");
 }
 

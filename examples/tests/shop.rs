@@ -4,37 +4,18 @@ mod common;
 
 use std::process::Command;
 
-use common::{Client, Listening, assert_has, complaint, request, text};
+use common::{Client, Listening, assert_has, complaint, text};
 use serde_json::{Value, json};
 
 fn shop() -> Command {
     Command::new(env!("CARGO_BIN_EXE_shop"))
 }
 
-/// The status and the reply.
-fn post(server: &Listening, key: &str, method: &str, params: Value) -> (u16, Value) {
-    let name = params["name"].as_str().or(params["uri"].as_str()).unwrap();
-    let mut response = ureq::post(&server.url)
-        .header("authorization", format!("Bearer {key}"))
-        .header("accept", "application/json")
-        .header("mcp-protocol-version", "2026-07-28")
-        .header("mcp-method", method)
-        .header("mcp-name", name)
-        .content_type("application/json")
-        .config()
-        .http_status_as_error(false)
-        .proxy(None)
-        .build()
-        .send(request(1, method, params).to_string())
-        .unwrap();
-    (response.status().as_u16(), response.body_mut().read_to_string().unwrap().parse().unwrap())
-}
-
 #[test]
 fn orders_belong_to_their_caller_and_each_call_is_audited() {
     let mut server = Listening::start(shop().args(["--http", "127.0.0.1:0"]));
     let call = |key, tool, arguments| {
-        post(&server, key, "tools/call", json!({ "name": tool, "arguments": arguments }))
+        server.post("", key, "tools/call", json!({ "name": tool, "arguments": arguments }))
     };
     let tea = json!({ "product": "tea", "quantity": 2 });
     assert_eq!(call("demo-eve", "list_orders", json!({})).0, 401);
@@ -48,7 +29,7 @@ fn orders_belong_to_their_caller_and_each_call_is_audited() {
         let listed = call(key, "list_orders", json!({})).1;
         assert_eq!(listed["result"]["structuredContent"]["orders"], orders);
     }
-    let read = |key| post(&server, key, "resources/read", json!({ "uri": "orders://1" })).1;
+    let read = |key| server.post("", key, "resources/read", json!({ "uri": "orders://1" })).1;
     assert_eq!(read("demo-ada")["result"]["cacheScope"], "private");
     assert_eq!(read("demo-bob")["error"]["code"], -32602);
 

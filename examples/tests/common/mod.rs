@@ -120,6 +120,25 @@ impl Listening {
         Self { child, url: url.into(), log }
     }
 
+    /// Posts a [`request`] to its URL with this query, and gives the status and the reply.
+    pub(crate) fn post(&self, query: &str, key: &str, method: &str, params: Value) -> (u16, Value) {
+        let name = params["name"].as_str().or(params["uri"].as_str()).unwrap_or("none");
+        let mut response = ureq::post(format!("{}{query}", self.url))
+            .header("authorization", format!("Bearer {key}"))
+            .header("accept", "application/json")
+            .header("mcp-protocol-version", "2026-07-28")
+            .header("mcp-method", method)
+            .header("mcp-name", name)
+            .content_type("application/json")
+            .config()
+            .http_status_as_error(false)
+            .proxy(None)
+            .build()
+            .send(request(1, method, params).to_string())
+            .unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap().parse().unwrap())
+    }
+
     pub(crate) fn address(&self) -> &str {
         self.url.split('/').nth(2).unwrap()
     }
