@@ -112,7 +112,7 @@ impl ServerBuilder {
         self
     }
 
-    /// Adds a [`Resource`] or a [`ResourceTemplate`].
+    /// Adds a [`Resource`](crate::Resource) or a [`ResourceTemplate`](crate::ResourceTemplate).
     pub fn resource(mut self, resource: impl ResourceDefinition) -> Self {
         self.root = self.root.resource(resource);
         self
