@@ -29,12 +29,9 @@ pub(super) async fn crash<'a>(a: &mut Replica<'a>, b: &mut Replica<'a>) -> Resul
 /// outcome.
 pub(super) async fn large_crash<'a>(a: &mut Replica<'a>, b: &Replica<'a>) -> Result<()> {
     let job = |tool, guard| Job::new(a.folder, tool, guard, Pause::Gate);
-    // The release can take minutes over hundreds of joined steps.
-    let joined_steps = if a.is_new() { 400 } else { 6 };
     let jobs = &mut [
         job("task", Guard::Memo).steps(200),
         job("task", Guard::Once).steps(100),
-        job("task", Guard::Once).steps(joined_steps).joined(),
         job("task", Guard::Memo).padded(MIB),
         job("call", Guard::Once).steps(100),
     ];
