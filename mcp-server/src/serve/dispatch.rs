@@ -43,14 +43,14 @@ async fn route(request: &Request<'_>) -> Result<Exchange, ToolError> {
         return Err(ToolError::invalid_params("`params` must be an object"));
     }
     if sources::are_needed(request) {
-        return Box::pin(sources::serve(request)).await;
+        return Box::pin(sources::serve(request, |it| Box::pin(serve_method(it)))).await;
     }
     serve_method(request).await
 }
 
 /// Only the methods that change an older client's settings wait here. Every other one gives a
 /// reply, or a stream whose work has not begun.
-pub(super) async fn serve_method(request: &Request<'_>) -> Result<Exchange, ToolError> {
+async fn serve_method(request: &Request<'_>) -> Result<Exchange, ToolError> {
     let (offers, snapshot) = (request.server.offers(), &request.snapshot);
     let is_older = request.revision.has_handshake();
     // Older hosts list kinds that the server never advertised, and some give up on an error.

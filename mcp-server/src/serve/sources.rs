@@ -5,10 +5,11 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use futures_util::future::BoxFuture;
 use mcp_protocol::{frame::string, method};
 
 use super::{
-    dispatch, era,
+    era,
     message::RawRequest,
     methods::tools,
     request::Request,
@@ -18,6 +19,9 @@ use crate::{
     base::{Drain, ToolError},
     core::{Call, Wanted, definitions_for},
 };
+
+/// What serves a request once it has its definitions.
+type ServeMethod = for<'a> fn(&'a Request<'a>) -> BoxFuture<'a, Result<Exchange, ToolError>>;
 
 /// The name or URI that the request is for.
 fn name<'a>(request: &Request<'a>) -> Cow<'a, str> {
@@ -50,10 +54,13 @@ pub(super) fn are_needed(request: &Request<'_>) -> bool {
             .is_some_and(|it| it.needs_source(request.server, &request.snapshot))
 }
 
-pub(super) async fn serve(request: &Request<'_>) -> Result<Exchange, ToolError> {
+pub(super) async fn serve(
+    request: &Request<'_>,
+    serve_method: ServeMethod,
+) -> Result<Exchange, ToolError> {
     let call = request.call_that_keeps_frame()?;
     let Some(inbound) = request.inbound.of_connection() else {
-        return ask_and_serve(request, call).await;
+        return ask_and_serve(request, call, serve_method).await;
     };
     let (frame, revision) = (request.frame.clone(), request.revision);
     let (text, own_call) = (frame.slice_ref(request.raw.text.as_bytes()), call.clone());
@@ -62,12 +69,16 @@ pub(super) async fn serve(request: &Request<'_>) -> Result<Exchange, ToolError> 
         let raw =
             RawRequest::read(text, own_call.server.limits()).ok().expect("it was read before");
         let request = Request::new(&own_call.server, &frame, &raw, &inbound, revision);
-        ask_and_serve(&request, own_call.clone()).await
+        ask_and_serve(&request, own_call.clone(), serve_method).await
     };
     Ok(Exchange::Stream(ReplyStream::deferred(call, request.peer.as_ref(), serving)))
 }
 
-async fn ask_and_serve(request: &Request<'_>, call: Arc<Call>) -> Result<Exchange, ToolError> {
+async fn ask_and_serve(
+    request: &Request<'_>,
+    call: Arc<Call>,
+    serve_method: ServeMethod,
+) -> Result<Exchange, ToolError> {
     let (calls, name) = (&request.server.capacity().calls, name(request));
     let slot = match request.raw.params.request_state {
         Some(_) => calls.take_to_end(call.caller_id())?,
@@ -84,5 +95,5 @@ async fn ask_and_serve(request: &Request<'_>, call: Arc<Call>) -> Result<Exchang
     let request = request.continued(call, snapshot);
     // Only now is it known which of a tool's arguments must be in headers too.
     era::check(&request)?;
-    dispatch::serve_method(&request).await
+    serve_method(&request).await
 }
