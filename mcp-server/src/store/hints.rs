@@ -1,6 +1,6 @@
 //! Wakes those who wait for a record to change.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, panic::UnwindSafe, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -13,6 +13,9 @@ pub(crate) const POLL: Duration = Duration::from_secs(1);
 /// The waiters of one replica. A [`Store`](super::Store) owns one, and delivers its hints to it.
 #[derive(Debug, Default)]
 pub struct Hints(Mutex<HashMap<String, Waiters>>);
+
+// The lock of a poller guards no data, so a panic can leave nothing half changed.
+impl UnwindSafe for Hints {}
 
 /// Those who wait for one record.
 #[derive(Debug, Default)]

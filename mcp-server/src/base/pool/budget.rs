@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     fmt,
+    panic::RefUnwindSafe,
     sync::Arc,
 };
 
@@ -35,6 +36,9 @@ struct Inner {
     reserve: usize,
     held: Mutex<Held>,
 }
+
+// No code of a user runs under its lock. An `Outgoing` holds shares, and must stay unwind safe.
+impl RefUnwindSafe for Inner {}
 
 #[derive(Default)]
 struct Held {
