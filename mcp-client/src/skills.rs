@@ -4,7 +4,7 @@
 //! describes, and not that the server can be trusted.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use mcp_protocol::{ResourceContents, skill};
+use mcp_protocol::{ResourceContents, skills};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -76,10 +76,10 @@ impl Client {
             _ => return Err(malformed(format_args!("it lacks the contents of `{uri}`"))),
         };
         let front_matter =
-            || skill::front_matter(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
+            || skills::front_matter(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
         let differing = match listed {
             Some(file) if file.size != bytes.len() as u64 => "size",
-            Some(file) if file.digest != skill::digest(&bytes) => "digest",
+            Some(file) if file.digest != skills::digest(&bytes) => "digest",
             _ if uri == skill.uri && front_matter().as_ref() != Ok(&skill.frontmatter) => {
                 "front matter"
             }
@@ -95,7 +95,7 @@ impl Client {
             .await?
             .capabilities
             .extensions
-            .is_some_and(|it| it.contains_key(skill::EXTENSION)))
+            .is_some_and(|it| it.contains_key(skills::EXTENSION)))
     }
 }
 

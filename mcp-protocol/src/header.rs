@@ -8,7 +8,7 @@
 //! assert_eq!(header::decode("=?base64?WsO8cmljaA==?=").unwrap(), "Zürich");
 //! ```
 
-use std::{borrow::Cow, collections::HashSet, ops::ControlFlow};
+use std::{borrow::Cow, collections::HashSet, error::Error, fmt, ops::ControlFlow};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
@@ -61,12 +61,24 @@ pub struct Marked {
     pub path: Vec<String>,
 }
 
+/// The rule that an `x-mcp-header` breaks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MarkError(&'static str);
+
+impl fmt::Display for MarkError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl Error for MarkError {}
+
 /// Finds each `x-mcp-header` in an input schema. `visit` gets the JSON Pointer of the schema that
 /// has it, and the parameter or else the rule that the mark breaks. A client must drop a tool with
 /// such a mark.
 pub fn visit_marks<B>(
     input_schema: &Value,
-    mut visit: impl FnMut(&str, Result<Marked, &'static str>) -> ControlFlow<B>,
+    mut visit: impl FnMut(&str, Result<Marked, MarkError>) -> ControlFlow<B>,
 ) -> ControlFlow<B> {
     let (mut pointer, mut names) = (String::new(), HashSet::new());
     // Each entry has the length of its parent's pointer, so that no pointer is copied.
@@ -75,7 +87,7 @@ pub fn visit_marks<B>(
         pointer.truncate(parent_length);
         pointer.push_str(&step);
         if schema.get("x-mcp-header").is_some() {
-            visit(&pointer, read_mark(&pointer, schema, &mut names))?;
+            visit(&pointer, read_mark(&pointer, schema, &mut names).map_err(MarkError))?;
         }
         let children = schema::children(schema).into_iter().rev();
         unvisited.extend(children.map(|(step, child)| (pointer.len(), step, child)));

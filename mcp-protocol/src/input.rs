@@ -48,6 +48,7 @@ pub enum InputRequest {
     ListRoots(RequestParams),
     /// One of those as another server wrote it, with members that this version does not know. It is
     /// only encoded: decoding gives one of the others.
+    #[doc(hidden)]
     #[serde(untagged)]
     Verbatim(Value),
 }

@@ -44,7 +44,7 @@ mod sampling;
 pub mod scan;
 pub mod schema;
 #[cfg(feature = "skills")]
-pub mod skill;
+pub mod skills;
 mod subscription;
 mod task;
 mod tool;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 /// Keywords whose value is a schema, or a list of them.
+#[doc(hidden)]
 pub const APPLICATORS: &[&str] = &[
     "additionalItems",
     "additionalProperties",
@@ -34,6 +35,7 @@ pub const TABLES: &[&str] = &[
 
 /// The schemas directly inside `schema`, sorted by their pointers from it. Data that only looks
 /// like a schema, such as a `default`, is left out.
+#[doc(hidden)]
 pub fn children(schema: &Value) -> Vec<(String, &Value)> {
     let mut found = Vec::new();
     for (keyword, value) in schema.as_object().into_iter().flatten() {
@@ -57,6 +59,7 @@ pub fn children(schema: &Value) -> Vec<(String, &Value)> {
 }
 
 /// Escapes a name for use as one step of a JSON Pointer.
+#[doc(hidden)]
 pub fn escape(name: &str) -> String {
     name.replace('~', "~0").replace('/', "~1")
 }

@@ -55,8 +55,14 @@ impl Lines {
         &mut self.buffer
     }
 
-    /// Takes the count of a read, where 0 is the end of input.
+    /// Takes the count of a read, where 0 is the end of input. Call it only once the iterator has
+    /// given `None`, since lines that have not been taken are lost.
+    ///
+    /// # Panics
+    ///
+    /// If `count` is past the length of [`space`](Self::space).
     pub fn filled(&mut self, count: usize) {
+        assert!(count <= self.buffer.len(), "the count of a read is past the space for it");
         (self.uncut, self.has_ended) = (0..count, count == 0);
     }
 

@@ -1,6 +1,6 @@
 //! Holds the YAML at the top of a `SKILL.md` to the Agent Skills specification.
 
-use mcp_protocol::skill;
+use mcp_protocol::skills;
 use serde_json::Value;
 
 /// The file as a clean editor would have saved it. Hosts parse the front matter again, and some
@@ -18,7 +18,7 @@ pub(super) fn clean(text: &str) -> String {
 
 /// The front matter of a clean file, in a folder of this name, or else all that is wrong with it.
 pub(super) fn parse(text: &str, folder: &str) -> Result<Value, Vec<String>> {
-    let fields = skill::front_matter(text).map_err(|problem| vec![problem])?;
+    let fields = skills::front_matter(text).map_err(|problem| vec![problem.to_string()])?;
     let text = |key: &str, limit: usize| {
         let rule = format!("its `{key}` must be text of 1 to {limit} characters");
         let text = fields[key].as_str().ok_or_else(|| rule.clone())?;

@@ -23,7 +23,7 @@ use skill::{NO_SKILL, Source, Tree};
 use crate::{CacheHint, Extension};
 
 /// The name under which servers declare the extension.
-pub const EXTENSION: &str = mcp_protocol::skill::EXTENSION;
+pub const EXTENSION: &str = mcp_protocol::skills::EXTENSION;
 
 /// The extension, for [`ServerBuilder::extension`](crate::ServerBuilder::extension).
 ///

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use mcp_protocol::skill;
+use mcp_protocol::skills;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 
@@ -148,7 +148,7 @@ impl Source {
             bytes = front_matter::clean(text).into_bytes();
         }
         let mime_type = mime_type(path, &bytes);
-        Ok(Some(File { mime_type, digest: skill::digest(&bytes), bytes: bytes.into() }))
+        Ok(Some(File { mime_type, digest: skills::digest(&bytes), bytes: bytes.into() }))
     }
 
     /// The size of a file, as far as it can be known without reading it.

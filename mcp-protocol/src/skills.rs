@@ -1,6 +1,8 @@
 //! The Skills extension: how a skill's entry describes its files. A server writes the entry with
 //! these functions, and a client checks what it reads against it.
 
+use std::{error::Error, fmt};
+
 use serde_json::{Number, Value};
 use sha2::{Digest, Sha256};
 use yaml_rust2::{Event, Yaml, YamlLoader, parser::Parser};
@@ -16,8 +18,28 @@ pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{hex}")
 }
 
-/// The YAML at the top of a `SKILL.md` as a JSON object, or else what is wrong with it.
-pub fn front_matter(text: &str) -> Result<Value, String> {
+/// What is wrong with the [front matter](front_matter) of a `SKILL.md`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FrontMatterError(String);
+
+impl fmt::Display for FrontMatterError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Error for FrontMatterError {}
+
+/// The YAML at the top of a `SKILL.md`, as a JSON object.
+///
+/// # Errors
+///
+/// If there is none, or it is malformed, has an alias, nests too deeply or has no form in JSON.
+pub fn front_matter(text: &str) -> Result<Value, FrontMatterError> {
+    read_front_matter(text).map_err(FrontMatterError)
+}
+
+fn read_front_matter(text: &str) -> Result<Value, String> {
     let is_fence = |line: &str| line.trim_end() == "---";
     let mut lines = text.split_inclusive('\n');
     if !lines.next().is_some_and(is_fence) {
