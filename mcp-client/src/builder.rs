@@ -119,6 +119,11 @@ impl ClientBuilder {
     }
 
     /// Connects, and finds the server's revision.
+    ///
+    /// # Errors
+    ///
+    /// If the server cannot be started or reached in time, refuses the client, or has no revision in
+    /// common with it.
     pub async fn connect(self, endpoint: impl Into<Endpoint>) -> Result<Client, Error> {
         let client = self.build(endpoint);
         match client.server().await {
@@ -131,6 +136,7 @@ impl ClientBuilder {
     }
 
     /// A client that connects when it is first used.
+    #[must_use]
     pub fn build(self, endpoint: impl Into<Endpoint>) -> Client {
         Client::new(self.0, endpoint.into())
     }

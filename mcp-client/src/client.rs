@@ -21,6 +21,12 @@ use crate::{
 ///
 /// Dropping the last clone closes it in the background. At the end of a program, await
 /// [`close`](Self::close), or a server's processes are killed with no time to finish.
+///
+/// # Errors
+///
+/// A call or a list fails if the server cannot be reached, gives an error, breaks the protocol or
+/// goes past a limit. The [`Error`] has the [kind](Error::kind), and says whether the call
+/// [can have run](Error::outcome). A tool's own failure is a result, and not an error.
 #[derive(Clone)]
 pub struct Client(pub(crate) Arc<Sessions>);
 

@@ -32,13 +32,13 @@ pub(crate) struct Status {
     /// Whether the body is an error with a request's id, so that the server has read the request.
     #[cfg_attr(not(feature = "http"), expect(dead_code))]
     pub(crate) is_reply: bool,
-    /// The transport's [`credentials`](crate::transport::Transport::credentials) in the request.
+    /// The transport's `credentials_version` when the request was sent.
     #[cfg_attr(not(feature = "oauth"), expect(dead_code))]
     pub(crate) credentials: u64,
 }
 
 /// What became of a call that failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
     /// It did not leave this process.
     NeverSent,
@@ -48,8 +48,19 @@ pub enum Outcome {
     Unknown,
 }
 
+impl Outcome {
+    /// The outcome of a call that had both: that of the request which came further.
+    pub(crate) fn worse(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Unknown, _) | (_, Self::Unknown) => Self::Unknown,
+            (Self::Refused, _) | (_, Self::Refused) => Self::Refused,
+            (Self::NeverSent, Self::NeverSent) => Self::NeverSent,
+        }
+    }
+}
+
 /// The cause of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The arguments or the settings are wrong.
@@ -91,6 +102,36 @@ impl Error {
         let message = message.to_string();
         let (server_error, status, result, task) = Default::default();
         Self(Box::new(Details { kind, outcome, message, server_error, status, result, task }))
+    }
+
+    /// A transport's error for an HTTP status that is no success, or for its equal in another
+    /// protocol. The outcome is [`Refused`](Outcome::Refused) for 401, 403, 413 and 429, and
+    /// otherwise [`Unknown`](Outcome::Unknown).
+    ///
+    /// A 401 leads to [`Transport::authorize`](crate::transport::Transport::authorize). So does a
+    /// 403 whose [challenge](Self::with_challenge) has `insufficient_scope`.
+    pub fn from_status(code: u16) -> Self {
+        Self::from_server(Some(Status { code, ..Status::default() }), None)
+    }
+
+    /// Sets the [`challenge`](Self::challenge). An error with no [status](Self::from_status) stays
+    /// as it is.
+    #[must_use]
+    pub fn with_challenge(mut self, challenge: impl Into<String>) -> Self {
+        if let Some(status) = &mut self.0.status {
+            status.challenge = Some(challenge.into());
+        }
+        self
+    }
+
+    /// Sets the least wait before a resend, as `Retry-After` does. An error with no
+    /// [status](Self::from_status) stays as it is.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        if let Some(status) = &mut self.0.status {
+            status.retry_after = Some(wait);
+        }
+        self
     }
 
     pub(crate) fn never_sent(kind: ErrorKind, message: impl fmt::Display) -> Self {

@@ -17,7 +17,7 @@ pub struct Limits {
     /// The pages of one list. 1,000.
     pub pages: usize,
     /// The rounds of questions in one call, and the questions of one task or older call. 100.
-    pub rounds: usize,
+    pub rounds: u32,
     /// The questions in one round, and an older server's requests that are open at once. 256.
     pub questions: usize,
     /// How often one request is sent again after a wait. The waits double from about 0.1 s. With 0,

@@ -46,9 +46,9 @@ impl Client {
         self.list(method::RESOURCES_TEMPLATES_LIST, "resourceTemplates").await
     }
 
-    /// The entries of any paged method as the server sent them. `member` names the list in each page.
-    /// Of the four lists above, it leaves out the same entries as they do.
-    pub async fn list_raw(&self, method: &str, member: &str) -> Result<Vec<Value>, Error> {
+    /// Like [`list_raw`](Self::list_raw), but of the four lists above, it leaves out the same entries
+    /// as they do. For `tools/list`, `member` is always `tools`.
+    pub async fn list_usable(&self, method: &str, member: &str) -> Result<Vec<Value>, Error> {
         let is_usable: fn(&Value) -> bool = match method {
             method::TOOLS_LIST => {
                 return Ok(self.tools(false).await?.0.into_iter().map(|(_, raw)| raw).collect());
@@ -63,8 +63,8 @@ impl Client {
         Ok(self.entries(method, member, false).await?.into_iter().filter(is_usable).collect())
     }
 
-    /// Like [`list_raw`](Self::list_raw), but with the entries that cannot be used too.
-    pub async fn list_unfiltered(&self, method: &str, member: &str) -> Result<Vec<Value>, Error> {
+    /// All entries of any paged method, as the server sent them. `member` names the list in each page.
+    pub async fn list_raw(&self, method: &str, member: &str) -> Result<Vec<Value>, Error> {
         self.entries(method, member, false).await
     }
 
@@ -82,7 +82,7 @@ impl Client {
         session: &'a Session,
         limit: Duration,
     ) -> BoxFuture<'a, Arc<Tools>> {
-        let credentials = self.0.shared.endpoint.credentials();
+        let credentials = self.0.shared.endpoint.credentials_version();
         let cached = move || session.link.cache.lock().tools(credentials);
         Box::pin(async move {
             if let Some(tools) = cached() {
@@ -110,7 +110,7 @@ impl Client {
     /// Each usable tool with its entry, and what calls need of them.
     async fn tools(&self, is_single_try: bool) -> Result<(Vec<(Tool, Value)>, Arc<Tools>), Error> {
         let session = if is_single_try { self.0.current().await? } else { self.session().await? };
-        let stamp = session.link.cache.lock().stamp(self.0.shared.endpoint.credentials());
+        let stamp = session.link.cache.lock().stamp(self.0.shared.endpoint.credentials_version());
         let (mut listed, mut known) = (Vec::new(), Tools::new());
         for entry in self.entries(method::TOOLS_LIST, "tools", is_single_try).await? {
             if let Some((tool, for_calls)) =

@@ -24,6 +24,7 @@ use crate::{
 ///
 /// If the connection is lost or the server restarts, it subscribes again and gives
 /// [`Change::Missed`]. It ends, with an error, only if the server refuses or the client is closed.
+#[must_use = "dropping it unsubscribes"]
 pub struct Subscription {
     inbox: Arc<Inbox>,
     _keeper: AbortOnDropHandle<()>,
@@ -32,6 +33,10 @@ pub struct Subscription {
 impl Client {
     /// Subscribes to changes, in the server's own way. While it lasts, each change also drops the
     /// cached results that it concerns.
+    ///
+    /// # Errors
+    ///
+    /// If the first attempt to subscribe fails, as a call may, or the client is closed.
     pub async fn listen(&self, filter: SubscriptionFilter) -> Result<Subscription, Error> {
         let inbox = Arc::new(Inbox::new(filter));
         let keeper =

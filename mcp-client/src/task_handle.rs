@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// Names a task, for [`Client::follow_task`](crate::Client::follow_task) in this process or another.
 /// Store it with serde. It holds no credentials, but on a server without authorization, whoever has
 /// it can read and cancel the task.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TaskHandle {
     version: Version,
     id: String,
@@ -13,18 +13,13 @@ pub struct TaskHandle {
     pub(crate) tool: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Version {
     #[serde(rename = "1")]
     One,
 }
 
 impl TaskHandle {
-    /// The handle of a task that is known only by its id.
-    pub fn new(id: impl Into<String>) -> Self {
-        Self::of_tool(id.into(), None)
-    }
-
     pub(crate) fn of_tool(id: String, tool: Option<String>) -> Self {
         Self { version: Version::One, id, tool }
     }

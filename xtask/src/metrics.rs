@@ -88,7 +88,7 @@ async fn use_shop(address: SocketAddr) -> Result<(Subscription, usize)> {
         let order = ada.call_tool("place_order", json!({ "product": "tea", "quantity": 1 }));
         order.structured::<Value>().await?;
     }
-    ada.call_tool("export_orders", ()).detach().await?;
+    _ = ada.call_tool("export_orders", ()).detach().await?;
     let filter = SubscriptionFilter::new().resource_subscriptions(["orders://1".into()]);
     let subscription = ada.listen(filter).await?;
 

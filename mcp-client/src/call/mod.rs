@@ -35,6 +35,7 @@ pub struct Call<T> {
 
 /// How far a [detached](Call::detach) call came.
 #[derive(Clone, Debug, PartialEq)]
+#[must_use = "it may hold the only handle of a task"]
 pub enum Detached<T> {
     /// It ended without a task.
     Done(T),
@@ -101,6 +102,7 @@ impl<T> Call<T> {
     }
 
     /// Gives the result as the server sent it, with any members that this version does not know.
+    /// After [`detach`](Self::detach), that may be the result that announces a task.
     pub fn raw(self) -> Call<Value> {
         Call::new(&self.client, self.plan, Ok)
     }
@@ -115,14 +117,6 @@ impl<T: 'static> Call<T> {
             Some(id) => Ok(Detached::Task(TaskHandle::of_tool(id, tool))),
             None => decode(result).map(Detached::Done),
         })
-    }
-}
-
-impl Call<Value> {
-    /// Like [`detach`](Self::detach), but gives the result that announces a task as it was sent.
-    pub fn until_task(mut self) -> Self {
-        self.plan.until = self.plan.until.min(Until::Task);
-        self
     }
 }
 

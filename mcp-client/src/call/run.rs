@@ -181,7 +181,7 @@ impl Run {
         self.cancels_task &= is_timeout && self.caller.clock.is_at_maximum()
             || matches!(error.kind(), ErrorKind::Question | ErrorKind::Limit);
         let skipped = self.session.as_ref().filter(|_| is_timeout).and_then(|it| it.link.skipped());
-        let outcome = if is_timeout { self.outcome } else { self.outcome.max(error.outcome()) };
+        let outcome = if is_timeout { self.outcome } else { self.outcome.worse(error.outcome()) };
         error
             .with_outcome(outcome)
             .with_task(self.task.clone())

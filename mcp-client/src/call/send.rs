@@ -69,7 +69,7 @@ impl Run {
             }
         }
         let (method, params) = about_task.unwrap_or((&self.plan.method, &self.plan.params));
-        let credentials = self.client.0.shared.endpoint.credentials();
+        let credentials = self.client.0.shared.endpoint.credentials_version();
         let stamp = link.cache.lock().stamp(credentials);
         let key = CacheKey::of(method, params)
             .filter(|_| self.plan.until != Until::Reply && meta.is_empty());
@@ -94,7 +94,7 @@ impl Run {
                 key.into_iter().for_each(|key| link.cache.lock().insert(key, result, stamp))
             }
             Err(error) => {
-                self.outcome = before.max(error.outcome());
+                self.outcome = before.worse(error.outcome());
                 if error.outcome() == Outcome::Unknown {
                     self.first_sent.get_or_insert(began);
                 }

@@ -49,7 +49,7 @@ impl Run {
             for question in
                 questions.into_iter().filter(|it| !answered.contains(&it.key)).collect::<Vec<_>>()
             {
-                if answered.len() == limits.rounds {
+                if answered.len() == limits.rounds as usize {
                     return Err(rounds::too_many_rounds(&limits));
                 }
                 let (key, mut update) = (question.key.clone(), named.clone());

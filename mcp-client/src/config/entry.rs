@@ -4,8 +4,11 @@ use std::{collections::BTreeMap, env, ffi::OsString, fmt, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use super::Server;
-use crate::transport::{Http, Process};
+use super::Target;
+use crate::{
+    Endpoint,
+    transport::{Http, Process, find_command},
+};
 
 /// What any program needs in order to run. The rest of the environment may hold secrets.
 const INHERITED: &[&str] = if cfg!(windows) {
@@ -32,6 +35,8 @@ const INHERITED: &[&str] = if cfg!(windows) {
 
 /// What a file says of one server, with its variables and its `envFile` filled in. Two are equal if
 /// they start or reach a server in the same way, whatever else a host keeps in them.
+///
+/// Pass it on as an [`Endpoint`], or make a [`Target`] of it to add settings.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Entry(pub(super) Kind);
 
@@ -87,11 +92,17 @@ impl Entry {
     }
 }
 
-impl From<Entry> for Server {
+impl From<Entry> for Endpoint {
+    fn from(entry: Entry) -> Self {
+        Target::from(entry).into()
+    }
+}
+
+impl From<Entry> for Target {
     fn from(entry: Entry) -> Self {
         match entry.0 {
             Kind::Process { program, arguments, folder, environment } => {
-                let mut command = Process::find(program);
+                let mut command = find_command(program);
                 let inherited =
                     INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?)));
                 command.args(arguments).env_clear().envs(inherited).envs(environment);

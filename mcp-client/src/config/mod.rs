@@ -5,7 +5,7 @@
 //! use mcp_client::{Client, config::Config};
 //!
 //! let config = Config::read(".vscode/mcp.json")?;
-//! let client = Client::builder("agent", "1.0.0").connect(config.server("notes")?).await?;
+//! let client = Client::builder("agent", "1.0.0").connect(config.entry("notes")?).await?;
 //! # Ok(())
 //! # }
 //! ```
@@ -15,6 +15,7 @@
 
 mod entry;
 mod env_file;
+mod error;
 mod reader;
 mod section;
 mod variables;
@@ -31,10 +32,10 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::entry::Entry;
+pub use self::{entry::Entry, error::ConfigError};
 use self::{reader::Reader, variables::Variables};
 use crate::{
-    Endpoint, Error,
+    Endpoint,
     transport::{Http, Process},
 };
 
@@ -53,11 +54,11 @@ pub struct Config {
     given: HashMap<String, String>,
 }
 
-/// How to reach a server from a [`Config`]. Add settings to it, or pass it on as an [`Endpoint`].
+/// How to reach the server of an [`Entry`]. Add settings to it, or pass it on as an [`Endpoint`].
 #[derive(Debug)]
 #[non_exhaustive]
 #[allow(clippy::large_enum_variant, reason = "one is made for each server")]
-pub enum Server {
+pub enum Target {
     /// It gets only the variables that the file names, and a few that any program needs, such as
     /// `PATH` and `HOME`.
     Process(Process),
@@ -67,18 +68,25 @@ pub enum Server {
 
 impl Config {
     /// Reads a file, which is TOML if its name ends in `.toml`.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, is past 16 MiB or is not text, or as [`parse`](Self::parse).
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let text = read_text(path)
-            .map_err(|cause| Error::invalid(format_args!("{}: {cause}", path.display())))?;
+        let text = read_text(path).map_err(|cause| ConfigError::new(path, cause))?;
         Self::parse(path, &text)
     }
 
     /// Reads the text of the file at this path.
-    pub fn parse(path: impl AsRef<Path>, text: &str) -> Result<Self, Error> {
+    ///
+    /// # Errors
+    ///
+    /// If the text is malformed, or has no table of servers. A fault in one server's
+    /// [entry](Self::entry) is no error here.
+    pub fn parse(path: impl AsRef<Path>, text: &str) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let faulty =
-            |cause: &dyn fmt::Display| Error::invalid(format_args!("{}: {cause}", path.display()));
+        let faulty = |cause: &dyn fmt::Display| ConfigError::new(path, cause);
         let is_toml = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
         let text = text.trim_start_matches('\u{feff}');
         let mut document =
@@ -126,12 +134,12 @@ impl Config {
     }
 
     /// The server with this name, with its variables filled in, even if it is turned off.
-    pub fn server(&self, name: &str) -> Result<Server, Error> {
-        self.entry(name).map(Server::from)
-    }
-
-    /// The same in a form that can be compared, to tell whether an edit has changed the server.
-    pub fn entry(&self, name: &str) -> Result<Entry, Error> {
+    ///
+    /// # Errors
+    ///
+    /// If there is no such server, its entry is malformed or needs a variable that is not set, or
+    /// its `envFile` cannot be read.
+    pub fn entry(&self, name: &str) -> Result<Entry, ConfigError> {
         let read = self.reader(name).ok_or_else(|| "is not there".into()).and_then(|it| it.read());
         read.map(Entry).map_err(|cause| self.fault(format_args!("the server `{name}` {cause}")))
     }
@@ -148,8 +156,13 @@ impl Config {
     }
 
     /// What is under a top-level key, for a program that keeps its own settings in a host's file.
-    /// Variables in its texts are filled in, in TOML too. An error names the place of the fault.
-    pub fn section<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
+    /// Variables in its texts are filled in, in TOML too.
+    ///
+    /// # Errors
+    ///
+    /// If the section is no `T` or needs a variable that is not set, or the file has the key in
+    /// another case. The error names the place of the fault.
+    pub fn section<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, ConfigError> {
         // Settings that were silently ignored could leave open what they were meant to close.
         let mut keys = self.document.as_object().into_iter().flat_map(serde_json::Map::keys);
         if let Some(other) = keys.find(|it| *it != key && it.trim().eq_ignore_ascii_case(key)) {
@@ -166,16 +179,16 @@ impl Config {
         Some(Reader { entry: self.servers.get(name)?, variables })
     }
 
-    fn fault(&self, cause: impl fmt::Display) -> Error {
-        Error::invalid(format_args!("{}: {cause}", self.path.display()))
+    fn fault(&self, cause: impl fmt::Display) -> ConfigError {
+        ConfigError::new(&self.path, cause)
     }
 }
 
-impl From<Server> for Endpoint {
-    fn from(server: Server) -> Self {
-        match server {
-            Server::Process(process) => process.into(),
-            Server::Http(http) => http.into(),
+impl From<Target> for Endpoint {
+    fn from(target: Target) -> Self {
+        match target {
+            Target::Process(process) => process.into(),
+            Target::Http(http) => http.into(),
         }
     }
 }

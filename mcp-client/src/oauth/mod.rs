@@ -145,9 +145,10 @@ impl OAuth {
         Self { issuer: Some(issuer.into()), ..self }
     }
 
-    /// Asks for these scopes, besides those that the server asks for.
-    pub fn scopes(self, scopes: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { scopes: scopes.into_iter().map(Into::into).collect(), ..self }
+    /// Adds scopes to ask for, besides those that the server asks for.
+    pub fn scopes(mut self, scopes: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.scopes.extend(scopes.into_iter().map(Into::into));
+        self
     }
 
     /// The port that a [browser](Self::browser) comes back to. By default it is any that is free.

@@ -103,7 +103,7 @@ impl Tokens {
             let mut header = HeaderValue::from_str(&format!("Bearer {}", record.access_token))
                 .map_err(|_| failed("the token has a character that HTTP does not allow"))?;
             header.set_sensitive(true);
-            Ok(header)
+            Ok::<_, Error>(header)
         });
         Ok((header.transpose()?, state.generation))
     }

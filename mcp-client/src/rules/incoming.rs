@@ -83,7 +83,7 @@ fn parse_checked(text: &str) -> Result<Value, Error> {
 }
 
 fn read_message(text: &str) -> Incoming {
-    let params = |params: Option<&str>| {
+    let params = |params: Option<&str>| -> Result<Value, Error> {
         Ok(params.map(parse_checked).transpose()?.filter(Value::is_object).unwrap_or(json!({})))
     };
     let message = Message::read(text, MAX_DEPTH, |_, _| {}).map_err(|it| unreadable(&it, text));

@@ -46,7 +46,9 @@ impl Router {
         for (id, waiting) in affected {
             (waiting.has_begun, waiting.asked) = (true, waiting.asked.saturating_add(weight));
             pauses.push(waiting.caller.clock.pause());
-            past_limit.extend((waiting.asked > limit.saturating_mul(limits.rounds)).then_some(*id));
+            past_limit.extend(
+                (waiting.asked > limit.saturating_mul(limits.rounds as usize)).then_some(*id),
+            );
         }
         if !past_limit.is_empty() {
             for id in past_limit {

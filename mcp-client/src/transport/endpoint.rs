@@ -88,8 +88,8 @@ impl Endpoint {
         self.transport.secrets()
     }
 
-    pub(crate) fn credentials(&self) -> u64 {
-        self.transport.credentials()
+    pub(crate) fn credentials_version(&self) -> u64 {
+        self.transport.credentials_version()
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) use self::endpoint::Era;
 #[cfg(feature = "http")]
 pub use self::http::Http;
 #[cfg(feature = "stdio")]
-pub use self::process::Process;
+pub use self::process::{Process, find_command};
 pub use self::streams::over_streams;
 use crate::{Error, Limits};
 
@@ -44,8 +44,9 @@ pub trait Transport: Send + Sync + 'static {
         limits: &'a Limits,
     ) -> BoxFuture<'a, Result<Box<dyn Connection>, Error>>;
 
-    /// Gets new credentials after a 401, or a 403 for a missing scope. If it succeeds, the request is
-    /// sent again. Its time does not count against the call.
+    /// Gets new credentials after a 401, or a 403 for a missing scope, which a connection reports
+    /// with [`Error::from_status`]. If it succeeds, the request is sent again. Its time does not
+    /// count against the call.
     fn authorize<'a>(&'a self, refusal: &'a Error) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(ready(Err(refusal.clone())))
     }
@@ -58,7 +59,7 @@ pub trait Transport: Send + Sync + 'static {
 
     /// A number that changes whenever the credentials do. A private result is reused only while it
     /// stays the same.
-    fn credentials(&self) -> u64 {
+    fn credentials_version(&self) -> u64 {
         0
     }
 

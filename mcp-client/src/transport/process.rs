@@ -49,6 +49,12 @@ pub struct Process {
     on_stderr: Option<OnLine>,
 }
 
+/// Like `Command::new`, but on Windows it also finds a script such as `npx.cmd`.
+pub fn find_command(program: impl AsRef<OsStr>) -> Command {
+    let found = cfg!(windows).then(|| which::which(&program).ok()).flatten();
+    Command::new(found.as_ref().map_or(program.as_ref(), |path| path.as_os_str()))
+}
+
 impl Process {
     /// Its three standard streams are replaced by pipes.
     pub fn new(mut command: Command) -> Self {
@@ -62,12 +68,6 @@ impl Process {
         };
         let secrets = env::vars_os().chain(set).filter_map(secret).collect();
         Self { program: Mutex::new(Program::new(command)), name, secrets, on_stderr: None }
-    }
-
-    /// Like `Command::new`, but on Windows it also finds a script such as `npx.cmd`.
-    pub fn find(program: impl AsRef<OsStr>) -> Command {
-        let found = cfg!(windows).then(|| which::which(&program).ok()).flatten();
-        Command::new(found.as_ref().map_or(program.as_ref(), |path| path.as_os_str()))
     }
 
     /// Takes each line of the server's standard error, which otherwise goes to the debug log. The

@@ -26,6 +26,10 @@ type Reader = Pin<Box<dyn AsyncRead + Send>>;
 type Writer = Pin<Box<dyn AsyncWrite + Send>>;
 
 /// A connection over two streams with one message on each line, for a [`Transport`] such as a socket.
+///
+/// # Panics
+///
+/// Outside a tokio runtime, since it spawns the task that writes.
 pub fn over_streams(
     from_server: impl AsyncRead + Send + 'static,
     to_server: impl AsyncWrite + Send + 'static,

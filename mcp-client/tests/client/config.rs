@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mcp_client::{ErrorKind, Outcome, config::Config};
+use mcp_client::{Error, ErrorKind, Outcome, config::Config};
 
 use crate::{builder, fails, script::discovered, web::Web};
 
@@ -41,7 +41,7 @@ async fn each_hosts_form_reaches_its_server_however_it_was_saved() {
                 Config::read(folder.path().join(name)).unwrap().variable("BASE", &web.origin);
             let config = config.variable("TOKEN", "${BASE}").variable("input:token", "${BASE}");
             assert_eq!(config.names(), ["s"]);
-            builder().connect(config.server("s").unwrap()).await.unwrap();
+            builder().connect(config.entry("s").unwrap()).await.unwrap();
             assert_eq!(
                 web.heard("/mcp").pop().unwrap().header("authorization"),
                 Some("Bearer ${BASE}")
@@ -70,7 +70,7 @@ async fn a_command_gets_only_a_safe_environment_and_what_its_file_names() {
         project.join(".vscode/mcp.json"),
         &format!(r#"{{"servers":{{"s":{entry}}}}}"#),
     );
-    builder().connect(config.unwrap().server("s").unwrap()).await.unwrap_err();
+    builder().connect(config.unwrap().entry("s").unwrap()).await.unwrap_err();
     let seen = fs::read_to_string(project.join("out; put")).unwrap();
     for line in [
         "FROM_FILE=a b",
@@ -112,8 +112,8 @@ fn a_fault_names_its_file_place_and_cause_and_no_value() {
     ];
     for (name, text, cause) in cases {
         let read = Config::parse(name, &text)
-            .and_then(|config| config.server("good").and_then(|_| config.server("s")));
-        let error = fails(read, ErrorKind::Invalid, Outcome::NeverSent, cause);
+            .and_then(|config| config.entry("good").and_then(|_| config.entry("s")));
+        let error = fails(read.map_err(Error::from), ErrorKind::Invalid, Outcome::NeverSent, cause);
         assert!(
             error.message().starts_with(name) && !error.message().contains("hunter2"),
             "{error}"

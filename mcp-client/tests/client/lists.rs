@@ -28,7 +28,7 @@ async fn pages_are_followed_and_bad_entries_left_out() {
     });
     let names: Vec<_> = client.list_tools().await.unwrap().into_iter().map(|it| it.name).collect();
     assert_eq!(names, ["a", "b"]);
-    assert_eq!(client.list_raw("tools/list", "tools").await.unwrap(), [tool("a"), odd]);
+    assert_eq!(client.list_usable("tools/list", "tools").await.unwrap(), [tool("a"), odd]);
 
     let ends_with_empty_cursor = paged(|_| json!({ "tools": [tool("a")], "nextCursor": "" }));
     assert_eq!(ends_with_empty_cursor.list_tools().await.unwrap().len(), 1);

@@ -12,6 +12,7 @@ mod resends;
 mod script;
 mod subscriptions;
 mod time;
+mod transport;
 mod web;
 
 use mcp_client::{Client, ClientBuilder, Error, ErrorKind, Outcome};

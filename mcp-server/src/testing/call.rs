@@ -224,7 +224,7 @@ impl<T> TestCall<T> {
             .timeout(Duration::MAX)
             .limits(|limits| {
                 (limits.message_bytes, limits.message_values) = (usize::MAX, usize::MAX);
-                (limits.rounds, limits.questions) = (usize::MAX, usize::MAX);
+                (limits.rounds, limits.questions) = (u32::MAX, usize::MAX);
                 (limits.resends, limits.poll_interval) = (0, POLL..=POLL);
             })
             .build(Endpoint::new(self.route.clone()));
@@ -233,7 +233,7 @@ impl<T> TestCall<T> {
             .on_progress(move |report| progress(Event::Progress(report), None))
             .on_task(move |state| task(Event::Task(state.into()), None));
         Stage::Running(
-            if self.follows_tasks { call } else { call.until_task() }.into_future(),
+            if self.follows_tasks { call } else { call.detach().raw() }.into_future(),
             events,
         )
     }

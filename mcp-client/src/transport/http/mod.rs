@@ -77,6 +77,12 @@ impl Http {
     }
 
     /// Signs in now, even if there is a token or the server has not asked for one.
+    ///
+    /// # Errors
+    ///
+    /// If the server or its issuer cannot be reached, or no token is granted. With no
+    /// [`oauth`](Self::oauth), or with an `Authorization` header, nothing is sent, and the kind is
+    /// [`Invalid`](crate::ErrorKind::Invalid).
     #[cfg(feature = "oauth")]
     pub async fn sign_in(&self) -> Result<(), crate::Error> {
         Sender::new(self.clone())?.sign_in().await

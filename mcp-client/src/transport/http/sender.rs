@@ -137,7 +137,7 @@ impl Sender {
 
     pub(super) async fn settle(&self) {}
 
-    pub(super) fn credentials(&self) -> u64 {
+    pub(super) fn credentials_version(&self) -> u64 {
         0
     }
 }
@@ -159,7 +159,7 @@ impl Sender {
         self.tokens.as_ref().ok_or_else(|| refusal.clone())?.renew(refusal).await
     }
 
-    pub(super) fn credentials(&self) -> u64 {
+    pub(super) fn credentials_version(&self) -> u64 {
         self.tokens.as_ref().map_or(0, Tokens::generation)
     }
 

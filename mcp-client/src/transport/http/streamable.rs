@@ -51,8 +51,8 @@ impl Transport for Streamable {
         })
     }
 
-    fn credentials(&self) -> u64 {
-        self.0.as_ref().map_or(0, |sender| sender.credentials())
+    fn credentials_version(&self) -> u64 {
+        self.0.as_ref().map_or(0, |sender| sender.credentials_version())
     }
 
     fn secrets(&self) -> Vec<String> {

@@ -25,5 +25,5 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 /// For each server, whether it can be used.
 fn read(name: &str, text: &str) -> Option<Vec<bool>> {
     let config = Config::parse(name, text).ok()?.variable("A", "${A}é");
-    Some(config.names().into_iter().map(|name| config.server(name).is_ok()).collect())
+    Some(config.names().into_iter().map(|name| config.entry(name).is_ok()).collect())
 }
