@@ -39,7 +39,7 @@ impl ReadyChecks {
         let mut checks = Self { checks: Vec::new(), time: DEFAULT_CHECK_TIME };
         checks.add("store".into(), move || {
             let server = server.clone();
-            async move { Ok(server.check_store().await?) }
+            async move { Ok(server.probe_store().await?) }
         });
         checks
     }

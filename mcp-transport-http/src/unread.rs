@@ -32,6 +32,6 @@ impl Unread {
 
     /// The bytes to write. `None` if the caller has too much unread already.
     pub(crate) fn count(&self, mut message: Outgoing) -> Option<Bytes> {
-        message.count(&self.budget, self.caller.get()).then(|| message.into_bytes())
+        message.count_against(&self.budget, self.caller.get()).then(|| message.into_bytes())
     }
 }

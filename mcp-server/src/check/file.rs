@@ -49,7 +49,7 @@ impl Definitions {
     ///
     /// If the file cannot be read, or is not of that form. The error names the file, and the place
     /// of a fault.
-    pub fn read(path: impl AsRef<Path>) -> io::Result<Self> {
+    pub fn load(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
         let invalid = |cause| io::Error::new(ErrorKind::InvalidData, cause);
         let read = fs::read_to_string(path).and_then(|text| parse(&text).map_err(invalid));

@@ -17,6 +17,7 @@ const BYTES_PER_TOKEN: usize = 4;
 
 /// What a check found. `Display` gives it as text, which quotes the server's own.
 #[derive(Clone, Debug)]
+#[must_use = "a check asserts nothing, so read its findings"]
 pub struct Report {
     findings: Vec<Finding>,
     /// Each tool's name and estimate, the greatest first.

@@ -35,7 +35,7 @@ pub(crate) struct AuditedRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Outcome {
+pub enum AuditOutcome {
     /// A result.
     Success,
     /// A result with `isError`.
@@ -114,28 +114,28 @@ impl AuditEvent<'_> {
     }
 
     /// What kind of reply it got. This reads the reply.
-    pub fn outcome(&self) -> Outcome {
+    pub fn outcome(&self) -> AuditOutcome {
         self.read_reply().0
     }
 
-    fn read_reply(&self) -> (Outcome, Option<ErrorCode>) {
-        let Some(json) = self.reply else { return (Outcome::NoReply, None) };
+    fn read_reply(&self) -> (AuditOutcome, Option<ErrorCode>) {
+        let Some(json) = self.reply else { return (AuditOutcome::NoReply, None) };
         let Reply { result, error } = serde_json::from_slice(json).unwrap_or_default();
         let data = error.as_ref().and_then(|error| error.data.as_ref());
         let outcome = if self.is_refusal {
-            Outcome::Refused
+            AuditOutcome::Refused
         } else if data.unwrap_or(&result.meta)[keel_key::OUTCOME] == unknown::UNKNOWN {
-            Outcome::Unknown
+            AuditOutcome::Unknown
         } else if error.is_some() {
-            Outcome::Error
+            AuditOutcome::Error
         } else if result.is_error == true {
-            Outcome::ToolError
+            AuditOutcome::ToolError
         } else if result.result_type == ResultType::INPUT_REQUIRED.as_str() {
-            Outcome::InputRequired
+            AuditOutcome::InputRequired
         } else if result.result_type == ResultType::TASK.as_str() {
-            Outcome::Task
+            AuditOutcome::Task
         } else {
-            Outcome::Success
+            AuditOutcome::Success
         };
         (outcome, error.map(|error| error.code))
     }

@@ -19,12 +19,12 @@ mod toolset;
 pub(crate) use access::{Caller, check_expiry};
 pub use access::{DefinitionRef, Entry};
 pub(crate) use audit::AuditedRequest;
-pub use audit::{AuditEvent, Outcome};
+pub use audit::{AuditEvent, AuditOutcome};
 pub(crate) use call::{Call, CallKey, CallSetup, Handler, Invocation, Taken, tasks_extension};
 pub use call::{Next, Output};
-pub use catalog::{Catalog, Registry, RegistryChange, Served, Update};
+pub use catalog::{Catalog, DefinitionsSnapshot, Registry, RegistryChange, Update};
 pub(crate) use catalog::{Listing, Reader, Snapshot};
-pub use ctx::{Ctx, Cursor, Elicitation, Handoff, Page};
+pub use ctx::{Ctx, Elicitation, Handoff, Page, PageCursor};
 pub use definition::{
     BuildError, CompletionRequest, Definition, Fault, IntoPromptResult, IntoResourceResult,
     IntoToolResult, Json, Method, Prompt, Resource, ResourcePage, ResourceTemplate, Summarized,

@@ -69,6 +69,7 @@ pub enum Resolution {
 /// What came of resolving an effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[must_use = "the effect may not have been resolved"]
 pub enum Resolved {
     /// It is resolved. Its call goes on when it is sent again, and its task when it is taken up.
     CanGoOn,

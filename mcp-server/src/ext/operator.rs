@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Ctx, Cursor, Json, Page, Principal, Resolution, Resolved, TaskInfo, Tool, ToolError, Toolset,
-    UnknownEffect, store::StoreError,
+    Ctx, Json, Page, PageCursor, Principal, Resolution, Resolved, TaskInfo, Tool, ToolError,
+    Toolset, UnknownEffect, store::StoreError,
 };
 
 const PAGE: usize = 50;
@@ -114,7 +114,7 @@ impl From<TaskInfo> for ShownTask {
 
 #[derive(Deserialize, JsonSchema)]
 struct EffectsWanted {
-    cursor: Option<Cursor>,
+    cursor: Option<PageCursor>,
 }
 
 async fn list_unknown_effects(
@@ -175,7 +175,7 @@ struct TasksWanted {
     include_ended: bool,
     /// Only those of the caller with this subject.
     subject: Option<String>,
-    cursor: Option<Cursor>,
+    cursor: Option<PageCursor>,
 }
 
 impl TasksWanted {
@@ -227,5 +227,5 @@ fn log_change(ctx: &Ctx, reference: &str, change: &str) {
 
 /// Tells the operator of a store that cannot list. Any other cause stays in the log.
 fn shown(error: StoreError) -> ToolError {
-    if error.cannot_list() { ToolError::user(error) } else { error.into() }
+    if error.is_unsupported() { ToolError::user(error) } else { error.into() }
 }

@@ -1,6 +1,6 @@
 //! Bytes as an argument or a field of a result.
 
-use std::{borrow::Cow, ops::Deref};
+use std::borrow::Cow;
 
 use base64::{
     Engine, alphabet,
@@ -18,17 +18,15 @@ const ENGINE: GeneralPurpose = GeneralPurpose::new(
 ///
 /// ```
 /// let bytes: mcp_server::Base64 = serde_json::from_str(r#""aGk=""#)?;
-/// assert_eq!(*bytes, *b"hi");
+/// assert_eq!(bytes.0, b"hi");
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Base64(pub Vec<u8>);
 
-impl Deref for Base64 {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
+impl From<Vec<u8>> for Base64 {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes)
     }
 }
 

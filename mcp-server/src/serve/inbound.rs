@@ -78,7 +78,7 @@ impl<'a> Inbound<'a> {
         self
     }
 
-    /// Has a large reply [counted](crate::Outgoing::count) against this budget from the moment that
+    /// Has a large reply [counted](crate::Outgoing::count_against) against this budget from the moment that
     /// it exists, even while the transport does not poll its stream. One that has no room becomes
     /// an error.
     pub fn reply_budget(mut self, budget: &'a Budget) -> Self {

@@ -47,10 +47,10 @@ async fn keep_looking(server: &Server, drain: &Drain) {
         // The tools of a source are not known without a caller.
         if is_wanted || server.has_sources() {
             match look_at_all(server, drain).await {
-                Err(error) if error.cannot_list() && is_wanted => {
+                Err(error) if error.is_unsupported() && is_wanted => {
                     return warn(format_args!("unattended tasks go on only when polled: {error}"));
                 }
-                Err(error) if error.cannot_list() => return,
+                Err(error) if error.is_unsupported() => return,
                 Err(error) => tracing::warn!(%error, "unattended tasks were not looked for"),
                 Ok(()) => {}
             }

@@ -77,7 +77,7 @@ pub trait Store: Send + Sync + 'static {
 
     /// Lists whole keys, for operators and for unattended tasks. A store that leaves this out
     /// serves everything else, and fails here with an error that
-    /// [says so](StoreError::cannot_list).
+    /// [says so](StoreError::is_unsupported).
     fn list_keys(
         &self,
         _query: &KeyQuery,
@@ -200,8 +200,8 @@ impl StoreError {
         self.kind == ErrorKind::Full
     }
 
-    /// Whether it is because the store has no [`list_keys`](Store::list_keys).
-    pub fn cannot_list(&self) -> bool {
+    /// Whether it is because the store lacks an optional method: [`list_keys`](Store::list_keys).
+    pub fn is_unsupported(&self) -> bool {
         self.kind == ErrorKind::CannotList
     }
 

@@ -33,7 +33,7 @@ impl TestClient {
         if env::var_os(SAVE_VARIABLE).is_some_and(|it| it == "1") {
             now.save(file).unwrap_or_else(|cause| panic!("{cause}"));
         }
-        let saved = Definitions::read(file).unwrap_or_else(|cause| match cause.kind() {
+        let saved = Definitions::load(file).unwrap_or_else(|cause| match cause.kind() {
             ErrorKind::NotFound => panic!("{cause}\nTo create it, {advice}."),
             _ => panic!("{cause}"),
         });

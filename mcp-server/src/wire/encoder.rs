@@ -52,7 +52,7 @@ impl<'a> Encoder<'a> {
         caller: Option<&Principal>,
     ) -> Outgoing {
         match budget {
-            Some(budget) if !reply.count(budget, caller) => self
+            Some(budget) if !reply.count_against(budget, caller) => self
                 .failure(ToolError::busy(no_room_for_reply(budget)).at_limit("http_reply_bytes")),
             _ => reply,
         }

@@ -70,11 +70,12 @@ impl Outgoing {
         self.session.as_ref()
     }
 
-    /// Counts a message of more than 16 KiB against a transport's budget, until it is dropped. It
-    /// [overdraws](Share::overdraw) the budget, and gives false if even that fails. No message is
-    /// counted twice.
+    /// Counts a message of more than 16 KiB against a transport's budget, until it is dropped. Since
+    /// the message exists already, it may pass the limit, until the caller holds the whole limit or
+    /// all callers together hold twice as much. Past that it gives false. No message is counted
+    /// twice.
     #[must_use]
-    pub fn count(&mut self, budget: &Budget, caller: Option<&Principal>) -> bool {
+    pub fn count_against(&mut self, budget: &Budget, caller: Option<&Principal>) -> bool {
         if self.json.len() <= SMALL_BYTES || self.share.is_some() {
             return true;
         }

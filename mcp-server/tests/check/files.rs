@@ -16,7 +16,7 @@ fn the_sample_is_saved_again_as_it_was_however_an_editor_left_it() {
     let sample = SAMPLE.replace("\r\n", "\n");
     for text in [sample.clone(), format!("\u{feff}\r\n{}", sample.replace('\n', "\r\n\r\n"))] {
         fs::write(&path, text).unwrap();
-        Definitions::read(&path).unwrap().save(&path).unwrap();
+        Definitions::load(&path).unwrap().save(&path).unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), sample);
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
@@ -45,7 +45,7 @@ fn a_faulty_file_is_named_with_the_cause() {
         (SAMPLE.replace("2026-07-28", "today"), "`revision`"),
     ] {
         fs::write(&path, text).unwrap();
-        let error = Definitions::read(&path).unwrap_err().to_string();
+        let error = Definitions::load(&path).unwrap_err().to_string();
         assert!(error.contains("saved.json: ") && error.contains(cause), "{error}");
     }
     assert!(tools(json!([])).save(&folder).unwrap_err().to_string().contains("not a plain file"));
@@ -61,6 +61,6 @@ fn saving_keeps_a_link_and_permissions() {
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
     symlink(&real, &link).unwrap();
     tools(json!([])).save(&link).unwrap();
-    assert!(link.is_symlink() && Definitions::read(&real).is_ok());
+    assert!(link.is_symlink() && Definitions::load(&real).is_ok());
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
 }

@@ -64,6 +64,6 @@ async fn the_file_is_created_only_when_asked_for() {
     let said = String::from_utf8_lossy(&[refused.stdout, refused.stderr].concat()).into_owned();
     assert!(said.contains("To create it, run this test with KEEL_SAVE=1") && !file.exists());
     assert!(run("1").status.success());
-    let [saved, sample] = [&*file, SAMPLE.as_ref()].map(|it| Definitions::read(it).unwrap());
+    let [saved, sample] = [&*file, SAMPLE.as_ref()].map(|it| Definitions::load(it).unwrap());
     assert_eq!(crate::changes(&sample, &saved), [""; 0]);
 }

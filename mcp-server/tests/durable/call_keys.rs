@@ -166,7 +166,7 @@ async fn a_resend_that_the_store_may_have_forgotten_is_unknown_until_each_effect
             assert_eq!(unknown_reference(&a.call(&request).await), reference);
             assert_eq!(world.log.all(), happened);
             assert!(a.server.unknown_effects(None, 1).await.unwrap().is_empty());
-            a.server.resolve_effect(&reference, Resolution::DidNotHappen).await.unwrap();
+            _ = a.server.resolve_effect(&reference, Resolution::DidNotHappen).await.unwrap();
         }
         assert_eq!((said(&a.call(&request).await), world.log.all()), ("2", vec![5, 9]));
     }

@@ -86,7 +86,7 @@ async fn claims_of_format_2_call_keys_task_entries_and_a_rate_limit_go_on() {
     let effects = a.server.unknown_effects(None, 10).await.unwrap();
     let effect = effects.iter().find(|it| it.caller == Some(Principal::new("bob"))).unwrap();
     assert_eq!((effect.tool.as_deref(), effect.value_type.as_deref()), (Some("t"), Some("usize")));
-    a.server.resolve_effect(&effect.reference, Resolution::Happened(json!(9))).await.unwrap();
+    _ = a.server.resolve_effect(&effect.reference, Resolution::Happened(json!(9))).await.unwrap();
     assert_eq!(said(&a.call(&held["unknown"]).await), "1 9");
     let keyed = |name, key| json!({ "name": name, "_meta": { "keel/call-key": key } });
     assert_says(&a.call(&keyed("order", "first")).await, "already used");

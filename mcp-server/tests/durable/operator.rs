@@ -172,7 +172,7 @@ async fn a_store_that_cannot_list_says_so_and_does_the_rest() {
     let builder = builder.mount(operator_toolset("operate")).store(OwnStore(MemoryStore::new()));
     let a = operator(&Replica::new(builder).taking_up_tasks());
     let reference = unknown_reference(&a.call(&first()).await);
-    assert!(a.server.unknown_effects(None, 1).await.unwrap_err().cannot_list());
+    assert!(a.server.unknown_effects(None, 1).await.unwrap_err().is_unsupported());
     for name in ["list_unknown_effects", "list_tasks"] {
         assert_says(&use_tool(&a, name, json!({})).await, "cannot list");
     }

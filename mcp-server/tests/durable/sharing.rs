@@ -11,7 +11,6 @@ use mcp_server::{
     blocking,
     store::{AnyStore, Key, MemoryStore, SqliteStore, Store},
 };
-use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
@@ -372,35 +371,4 @@ async fn sqlite_serves_another_group_ahead_of_a_long_queue() {
         (SELECT rowid FROM keel_records WHERE key = ?1)";
     let earlier = other.query_one(sql, [Key::new("bob", "1").as_str()], |row| row.get::<_, u8>(0));
     assert_eq!(earlier, Ok(1));
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 300,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn whatever_one_caller_does_to_a_budget_another_gets_a_little(
-        changes in prop::collection::vec((0..3_u8, 0..3000_usize), 0..40),
-    ) {
-        let (budget, [ada, bob]) = (Budget::new(6400, 0), ["ada", "bob"].map(Principal::new));
-        let mut held = Vec::new();
-        for (change, amount) in changes {
-            let mut share = budget.share(Some(&ada));
-            match change {
-                0 if share.grow(amount) => held.push((share, amount)),
-                1 if share.overdraw(amount) => held.push((share, amount)),
-                2 if !held.is_empty() => _ = held.remove(amount % held.len()),
-                _ => {}
-            }
-            prop_assert!(held.iter().map(|(_, amount)| amount).sum::<usize>() < 6400 + 3000);
-            prop_assert!(budget.share(Some(&bob)).grow(100));
-        }
-        drop(held);
-        let mut all = budget.share(Some(&ada));
-        prop_assert!(all.grow(6400) && !budget.has_room_for(Some(&ada)));
-    }
 }

@@ -147,7 +147,7 @@ async fn it_waits_for_an_operator_through_a_deploy_and_then_goes_on() {
     a.stop().await;
     sleep(3600 * SECOND).await;
 
-    b.server.resolve_effect(&effect.reference, Resolution::Happened(json!(41))).await.unwrap();
+    _ = b.server.resolve_effect(&effect.reference, Resolution::Happened(json!(41))).await.unwrap();
     sleep(11 * SECOND).await;
     assert_eq!(b.server.tasks(None, 10).await.unwrap()[0].task.status, TaskStatus::Completed);
     assert_eq!((said(&b.get(&task).await["result"]), world.log.all()), ("41", vec![5]));

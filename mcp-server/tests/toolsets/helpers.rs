@@ -6,8 +6,8 @@ use std::{
 };
 
 use mcp_server::{
-    Base64, Ctx, Cursor, FromCtx, Json, Principal, ResourceTemplate, Tool, ToolError, expand_uri,
-    protocol, store::MemoryStore, testing::TestClient,
+    Base64, Ctx, FromCtx, Json, PageCursor, Principal, ResourceTemplate, Tool, ToolError,
+    expand_uri, protocol, store::MemoryStore, testing::TestClient,
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use schemars::JsonSchema;
@@ -53,7 +53,7 @@ async fn an_extractor_gets_a_principals_value_which_shows_nowhere_else() {
 
 #[derive(Deserialize, JsonSchema)]
 struct Paging {
-    cursor: Option<Cursor>,
+    cursor: Option<PageCursor>,
 }
 
 fn numbers(name: &str) -> Tool {

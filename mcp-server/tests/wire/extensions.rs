@@ -77,6 +77,19 @@ async fn params_may_be_absent_and_a_result_must_be_an_object() {
 }
 
 #[tokio::test]
+async fn middleware_can_change_the_result_of_a_method() {
+    let server = builder().extension(math(sum())).around(|_, next| async move {
+        let mut output = next.run().await?;
+        output.as_method_mut().unwrap().insert("sum".into(), json!(0));
+        Ok(output)
+    });
+    let server = server.build().unwrap();
+    let mut pipe = Pipe::new(&server);
+    let reply = pipe.ask(modern(1, "math/sum", json!({ "a": 2, "b": 3 }))).await;
+    assert_eq!(reply["result"]["sum"], 0);
+}
+
+#[tokio::test]
 async fn scopes_filters_and_middleware_apply() {
     let extension = math(sum().scopes(["math"])).setup(|builder| {
         builder.around(|_, next| async move {

@@ -112,7 +112,7 @@ impl OAuthBuilder {
 
     /// Limits the introspection of invalid tokens to this many a second, after a burst of 64. While
     /// the limit is reached, a token gets 503 even if it is valid, unless the provider has signed
-    /// it or accepted it before. The default is 10.
+    /// it or accepted it before. The default is 10, and 0 is an error at the build.
     pub fn bad_token_rate(mut self, per_second: u32) -> Self {
         self.bad_token_rate = per_second;
         self

@@ -3,7 +3,7 @@
 use std::{fmt::Write, sync::Arc};
 
 use mcp_macros::toolset;
-use mcp_server::{Ctx, Cursor, Json, Page, RelativePath, ToolError, blocking};
+use mcp_server::{Ctx, Json, Page, PageCursor, RelativePath, ToolError, blocking};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
@@ -50,7 +50,7 @@ impl Forge {
         &self,
         ctx: Ctx,
         repo: RelativePath,
-        cursor: Option<Cursor>,
+        cursor: Option<PageCursor>,
     ) -> Result<Json<Page<Outcome>>, ToolError> {
         let start = ctx.position(cursor).await?.unwrap_or(1);
         let repository = self.open(&repo)?;

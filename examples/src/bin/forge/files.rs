@@ -106,7 +106,7 @@ impl Forge {
         #[serde(flatten)] change: Change,
         bytes: Base64,
     ) -> Result<WithContent<Committed>, ToolError> {
-        let commit = self.commit(&author, &change, Some(&bytes))?;
+        let commit = self.commit(&author, &change, Some(&bytes.0))?;
         let link = protocol::Resource::new(
             file_uri(&change.repo, &change.path, Some(&commit))?,
             change.path.as_str(),

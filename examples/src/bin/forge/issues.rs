@@ -1,7 +1,7 @@
 //! The toolset `issues`.
 
 use mcp_macros::toolset;
-use mcp_server::{Ctx, Cursor, Json, Page, RelativePath, ToolError, blocking};
+use mcp_server::{Ctx, Json, Page, PageCursor, RelativePath, ToolError, blocking};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +45,7 @@ impl Forge {
         ctx: Ctx,
         repo: RelativePath,
         #[serde(default)] closed: bool,
-        cursor: Option<Cursor>,
+        cursor: Option<PageCursor>,
     ) -> Result<Json<Page<Heading>>, ToolError> {
         let start = ctx.position(cursor).await?.unwrap_or(1);
         let (repository, keep) = (self.open(&repo)?, move |it: &Issue| it.heading.open != closed);

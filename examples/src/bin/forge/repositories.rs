@@ -2,7 +2,7 @@
 
 use git2::{BranchType, Oid, Repository};
 use mcp_macros::toolset;
-use mcp_server::{Ctx, Cursor, Json, Page, RelativePath, ToolError, UserErr, blocking};
+use mcp_server::{Ctx, Json, Page, PageCursor, RelativePath, ToolError, UserErr, blocking};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -69,7 +69,7 @@ impl Forge {
         &self,
         ctx: Ctx,
         #[serde(flatten)] place: Place,
-        cursor: Option<Cursor>,
+        cursor: Option<PageCursor>,
     ) -> Result<Json<Page<Commit>>, ToolError> {
         let start = ctx.position::<String>(cursor).await?.or(place.at);
         let repository = self.open(&place.repo)?;

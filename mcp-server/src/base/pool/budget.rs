@@ -130,7 +130,7 @@ impl Share {
     /// such as a reply. That may pass the limit, until the caller holds the whole limit or all
     /// callers together hold twice as much.
     #[must_use]
-    pub fn overdraw(&mut self, amount: usize) -> bool {
+    pub(crate) fn overdraw(&mut self, amount: usize) -> bool {
         self.take(amount, |budget, held, own| {
             let may_pass = own < budget.limit && held.of_limit / 2 < budget.limit;
             budget.source(held, own, amount).or(may_pass.then_some(Source::Limit))
@@ -182,5 +182,43 @@ impl fmt::Debug for Budget {
 impl fmt::Debug for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Share").field(&(self.of_limit + self.of_reserve)).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::{Budget, Principal};
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 300,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn whatever_one_caller_does_to_a_budget_another_gets_a_little(
+            changes in prop::collection::vec((0..3_u8, 0..3000_usize), 0..40),
+        ) {
+            let (budget, [ada, bob]) = (Budget::new(6400, 0), ["ada", "bob"].map(Principal::new));
+            let mut held = Vec::new();
+            for (change, amount) in changes {
+                let mut share = budget.share(Some(&ada));
+                match change {
+                    0 if share.grow(amount) => held.push((share, amount)),
+                    1 if share.overdraw(amount) => held.push((share, amount)),
+                    2 if !held.is_empty() => _ = held.remove(amount % held.len()),
+                    _ => {}
+                }
+                prop_assert!(held.iter().map(|(_, amount)| amount).sum::<usize>() < 6400 + 3000);
+                prop_assert!(budget.share(Some(&bob)).grow(100));
+            }
+            drop(held);
+            let mut all = budget.share(Some(&ada));
+            prop_assert!(all.grow(6400) && !budget.has_room_for(Some(&ada)));
+        }
     }
 }

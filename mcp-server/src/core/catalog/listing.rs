@@ -45,16 +45,16 @@ impl<'a> Reader<'a> {
 
 /// A server's definitions at one moment, from [`Server::definitions`](crate::Server::definitions).
 #[derive(Clone)]
-pub struct Served(pub(in crate::core) Server, pub(in crate::core) Arc<Snapshot>);
+pub struct DefinitionsSnapshot(pub(in crate::core) Server, pub(in crate::core) Arc<Snapshot>);
 
-impl Served {
+impl DefinitionsSnapshot {
     /// Its tools, prompts, resources and templates, each kind in the order of its names.
     pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
         self.1.entries().filter(|entry| self.0.shows(*entry))
     }
 }
 
-impl fmt::Debug for Served {
+impl fmt::Debug for DefinitionsSnapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter().map(|entry| entry.name())).finish()
     }

@@ -11,7 +11,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-pub use listing::Served;
+pub use listing::DefinitionsSnapshot;
 pub(crate) use listing::{Listing, Reader, Snapshot};
 use parking_lot::Mutex;
 pub(crate) use published::Published;

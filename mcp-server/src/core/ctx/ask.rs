@@ -142,6 +142,11 @@ impl Ctx {
     /// Asks any question, such as one of another server, and gives the answer as the client sent
     /// it. The question is an [`InputRequest`], or its JSON with `method` and `params`. Members that
     /// Keel does not know pass through, except in a task.
+    ///
+    /// # Errors
+    ///
+    /// Like any question, it fails with "input required" until it has its answer, so pass its error
+    /// on with `?`. It also fails if the question is malformed, or this client cannot be asked it.
     pub async fn ask(&self, key: &str, question: impl Serialize) -> Result<Value, ToolError> {
         let (typed, unknown) =
             UnknownMembers::decode(serde_json::to_value(question)?).map_err(|why| {

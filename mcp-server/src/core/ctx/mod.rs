@@ -22,7 +22,7 @@ use mcp_protocol::{
     ClientCapabilities, Implementation, LoggingLevel, LoggingMessageNotificationParams,
     ProgressNotificationParams, ProgressToken, RequestId, RequestMeta, method,
 };
-pub use page::{Cursor, Page};
+pub use page::{Page, PageCursor};
 use parking_lot::Mutex;
 use save::Saving;
 use serde::Serialize;

@@ -24,15 +24,15 @@ pub struct Page<T> {
     pub items: Vec<T>,
     /// Pass it to the same tool to get the next page. The last page has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub next_cursor: Option<Cursor>,
+    pub next_cursor: Option<PageCursor>,
 }
 
 /// Where the next [`Page`] begins. Take an `Option` of it as an argument, for [`Ctx::position`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Cursor(String);
+pub struct PageCursor(String);
 
-impl JsonSchema for Cursor {
+impl JsonSchema for PageCursor {
     fn schema_name() -> Cow<'static, str> {
         "Cursor".into()
     }
@@ -54,14 +54,18 @@ impl Ctx {
     /// [`Limits::state_life`](crate::Limits::state_life).
     ///
     /// ```
-    /// use mcp_server::{Ctx, Cursor, Json, Page, ToolError};
+    /// use mcp_server::{Ctx, Json, Page, PageCursor, ToolError};
     ///
-    /// async fn numbers(ctx: Ctx, cursor: Option<Cursor>) -> Result<Json<Page<u32>>, ToolError> {
+    /// async fn numbers(ctx: Ctx, cursor: Option<PageCursor>) -> Result<Json<Page<u32>>, ToolError> {
     ///     let start = ctx.position(cursor).await?.unwrap_or(0);
     ///     let end = start + 10;
     ///     ctx.page(start..end, Some(end).filter(|end| *end < 100)).await
     /// }
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `next` cannot be written as JSON, or the store cannot give the key that seals it.
     pub async fn page<T>(
         &self,
         items: impl IntoIterator<Item = T>,
@@ -72,7 +76,7 @@ impl Ctx {
             let (storage, binding) = (self.server().storage(), self.cursor_binding());
             let sealed =
                 runtime::within(&self.runtime(), storage.seal_value(&position, &binding)).await;
-            page.next_cursor = Some(Cursor(sealed.map_err(StoreError::into_refusal)?));
+            page.next_cursor = Some(PageCursor(sealed.map_err(StoreError::into_refusal)?));
         }
         Ok(Json(page))
     }
@@ -81,10 +85,10 @@ impl Ctx {
     /// forged, expired or another's gives an error that the model can read.
     pub async fn position<P: DeserializeOwned>(
         &self,
-        cursor: Option<Cursor>,
+        cursor: Option<PageCursor>,
     ) -> Result<Option<P>, ToolError> {
         // Models send an empty string for an optional one.
-        let Some(Cursor(text)) = cursor.filter(|cursor| !cursor.0.is_empty()) else {
+        let Some(PageCursor(text)) = cursor.filter(|cursor| !cursor.0.is_empty()) else {
             return Ok(None);
         };
         let opened = match SealedState::from_text(&text) {

@@ -85,6 +85,10 @@ impl Prompt {
     }
 
     /// Like [`Tool::from_wire`](crate::Tool::from_wire), for an entry of `prompts/list`.
+    ///
+    /// # Errors
+    ///
+    /// If the entry lacks a member that a prompt must have, or has one of the wrong type.
     pub fn from_wire<F, Fut>(entry: Value, handler: F) -> Result<Self, BuildError>
     where
         F: Fn(Ctx, Value) -> Fut + Send + Sync + 'static,

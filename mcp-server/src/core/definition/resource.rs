@@ -125,6 +125,10 @@ impl Resource {
 
     /// Like [`Tool::from_wire`](crate::Tool::from_wire), for an entry of `resources/list`. The
     /// handler takes the URI.
+    ///
+    /// # Errors
+    ///
+    /// If the entry lacks a member that a resource must have, or has one of the wrong type.
     pub fn from_wire<F, Fut>(entry: Value, handler: F) -> Result<Self, BuildError>
     where
         F: Fn(Ctx, String) -> Fut + Send + Sync + 'static,

@@ -99,6 +99,10 @@ impl ResourceTemplate {
 
     /// Like [`Tool::from_wire`](crate::Tool::from_wire), for an entry of
     /// `resources/templates/list`. The handler takes the URI.
+    ///
+    /// # Errors
+    ///
+    /// If the entry lacks a member that a resource template must have, or has one of the wrong type.
     pub fn from_wire<F, Fut>(entry: Value, handler: F) -> Result<Self, BuildError>
     where
         F: Fn(Ctx, String) -> Fut + Send + Sync + 'static,

@@ -103,6 +103,10 @@ impl Tool {
     /// })?;
     /// # Ok::<(), mcp_server::BuildError>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the entry lacks a member that a tool must have, or has one of the wrong type.
     pub fn from_wire<F, Fut>(entry: Value, handler: F) -> Result<Self, BuildError>
     where
         F: Fn(Ctx, Value) -> Fut + Send + Sync + 'static,
@@ -120,7 +124,7 @@ impl Tool {
 
     /// Has a tool [from the wire](Self::from_wire) mend and check its arguments, as any other does.
     #[must_use]
-    pub fn check_arguments(self) -> Self {
+    pub fn mend_arguments(self) -> Self {
         self.edit(|inner| inner.arguments.enforce())
     }
 

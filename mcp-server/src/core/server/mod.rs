@@ -20,7 +20,7 @@ use mcp_protocol::Implementation;
 use super::{
     access::{Entry, Policy},
     audit::AuditListener,
-    catalog::{Published, Served, Snapshot},
+    catalog::{DefinitionsSnapshot, Published, Snapshot},
     extension::Extensions,
     toolset::{Mount, Narrowing, Selection, UnknownToolset},
 };
@@ -141,8 +141,8 @@ impl Server {
 
     /// Its definitions at this moment, as for a reference page or a test. No filter is asked, and
     /// no [source](crate::Toolset::source).
-    pub fn definitions(&self) -> Served {
-        Served(self.clone(), Arc::clone(&self.snapshot()))
+    pub fn definitions(&self) -> DefinitionsSnapshot {
+        DefinitionsSnapshot(self.clone(), Arc::clone(&self.snapshot()))
     }
 
     /// A handle to the same server that serves only a part of it. What is left out is hidden, in
@@ -155,6 +155,10 @@ impl Server {
     /// let narrow = server.select(&Selection::new().toolsets(["issues"]).read_only(true))?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the selection names a toolset that this handle does not show.
     pub fn select(&self, selection: &Selection) -> Result<Self, UnknownToolset> {
         Ok(Self(
             self.0.clone(),

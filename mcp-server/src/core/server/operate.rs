@@ -9,7 +9,7 @@ use crate::{
 
 impl Server {
     /// Tests that its store takes a write, as for a readiness probe. It leaves no record.
-    pub async fn check_store(&self) -> Result<(), StoreError> {
+    pub async fn probe_store(&self) -> Result<(), StoreError> {
         self.storage().records.check().await
     }
 
@@ -22,7 +22,7 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// If the store is down, or [cannot list](StoreError::cannot_list).
+    /// If the store is down, or [cannot list](StoreError::is_unsupported).
     pub async fn unknown_effects(
         &self,
         after: Option<&str>,
@@ -61,7 +61,7 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// If the store is down, or [cannot list](StoreError::cannot_list).
+    /// If the store is down, or [cannot list](StoreError::is_unsupported).
     pub async fn tasks(
         &self,
         after: Option<&str>,

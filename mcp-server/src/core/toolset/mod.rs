@@ -159,18 +159,18 @@ impl Toolset {
         F: Fn(Ctx) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Catalog, ToolError>> + Send + 'static,
     {
-        self.sources(move |ctx, _| source(ctx).map_ok(|catalog| vec![catalog]))
+        self.source_by_name(move |ctx, _| source(ctx).map_ok(|catalog| vec![catalog]))
     }
 
     /// Like [`source`](Self::source), for any number of catalogs, of which the first wins a clash.
-    /// If the request is for one tool or prompt, `sources` gets its name without the toolset's
+    /// If the request is for one tool or prompt, `source` gets its name without the toolset's
     /// prefix, and may leave out the catalogs that cannot have it.
-    pub fn sources<F, Fut>(mut self, sources: F) -> Self
+    pub fn source_by_name<F, Fut>(mut self, source: F) -> Self
     where
         F: Fn(Ctx, Option<&str>) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Vec<Catalog>, ToolError>> + Send + 'static,
     {
-        self.sources.push(Arc::new(move |ctx, name| Box::pin(sources(ctx, name))));
+        self.sources.push(Arc::new(move |ctx, name| Box::pin(source(ctx, name))));
         self
     }
 

@@ -132,7 +132,7 @@ async fn lists([a, b]: &[impl Store; 2], group: &str) {
     let [first, second, third, _, last] = keys.each_ref().map(Key::as_str);
     let mut query = KeyQuery::new(group, 10);
     let all = match b.list_keys(&query).await {
-        Err(error) if error.cannot_list() => return,
+        Err(error) if error.is_unsupported() => return,
         all => all.expect("a list works"),
     };
     assert_eq!(
