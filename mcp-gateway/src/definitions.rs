@@ -126,7 +126,7 @@ impl Maker<'_> {
             call_tool(instance.clone(), ctx, name.clone(), arguments, traits)
         })?;
         if is_mended {
-            tool = tool.check_arguments();
+            tool = tool.mend_arguments();
         }
         if traits.may_be_task {
             tool = tool.task(TaskOptions::new().manual().resumable());

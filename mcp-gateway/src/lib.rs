@@ -23,9 +23,10 @@
 mod call;
 mod definitions;
 mod instance;
+mod name;
 mod skills;
 mod unlisted;
 mod upstream;
 mod upstreams;
 
-pub use crate::{upstream::Upstream, upstreams::Upstreams};
+pub use crate::{name::InvalidName, upstream::Upstream, upstreams::Upstreams};

@@ -73,7 +73,7 @@ async fn list(upstreams: Upstreams, ctx: Ctx, params: Value) -> Result<Value, To
 async fn list_of(instance: &Arc<Instance>, ctx: &Ctx) -> Result<Vec<Value>, Error> {
     let connection = instance.connection(ctx).await?;
     connection.is_older().await?;
-    connection.client.list_raw(LIST, "skills").await
+    connection.client.list_usable(LIST, "skills").await
 }
 
 /// Serves a method that is about one URI.

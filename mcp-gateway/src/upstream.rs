@@ -99,7 +99,8 @@ impl Upstream {
     /// dropped. To wait for that, or to pass on its skills, put it in [`Upstreams`].
     pub fn toolset(self) -> Toolset {
         let (name, upstreams) = (self.name.clone(), Upstreams::new());
-        upstreams.insert(self);
+        // A toolset's name has the same rule, so the server's build reports a bad one.
+        _ = upstreams.insert(self);
         upstreams.toolset(name)
     }
 
@@ -166,7 +167,8 @@ impl Upstream {
     /// one [`once`](Ctx::once). Read-only tools are not guarded.
     ///
     /// The server needs a durable [store](mcp_server::ServerBuilder::store), which its replicas
-    /// share.
+    /// share. Nothing checks that. With a store in memory, the guard knows only of the calls that
+    /// this process has served since it started.
     pub fn guard(self) -> Self {
         Self { is_guarded: true, ..self }
     }
@@ -174,7 +176,7 @@ impl Upstream {
     /// Runs up to `count` calls at once, and for a server before 2026-07-28, each on a process or
     /// session of its own. On stdio such a server cannot say which call is asking, so this is what
     /// lets its questions through while other calls run. A further call waits for 2 s, and is then
-    /// refused.
+    /// refused. A `count` of 0 is taken as 1.
     pub fn exclusive(self, count: usize) -> Self {
         Self { exclusive: Some(count.max(1)), ..self }
     }
@@ -208,14 +210,20 @@ impl Upstream {
     }
 
     /// How long requests wait for its first lists, counted from its start. After that they are
-    /// served without it, and clients are told when it is there. It must be below the server's
-    /// [`source_time`](mcp_server::Limits::source_time). 4 s.
+    /// served without it, and clients are told when it is there. 4 s.
+    ///
+    /// Keep it below the server's [`source_time`](mcp_server::Limits::source_time). Otherwise a slow
+    /// start fails the requests that wait for it.
     pub fn start_time(self, limit: Duration) -> Self {
         Self { start_time: limit, ..self }
     }
 
     /// How long a request to it may go without progress. The default is 10 min for a call, and 60 s
     /// for all else.
+    ///
+    /// [`Toolset::timeout`] differs: it limits a handler's whole time, in spite of progress. Both
+    /// apply. A timeout that is set through [`client`](Self::client) replaces this one for all but
+    /// calls.
     pub fn timeout(self, limit: Duration) -> Self {
         Self { timeout: Some(limit), ..self }
     }

@@ -6,14 +6,14 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::join_all};
-use mcp_client::{Error, ServerInfo};
+use mcp_client::{Error, ErrorKind, Outcome, ServerInfo};
 use mcp_server::{Catalog, Ctx, Extension, Toolset};
 use parking_lot::RwLock;
 
 use crate::{
-    Upstream,
+    InvalidName, Upstream,
     instance::{Askers, Instance, Instances, ServerSlot},
-    skills, unlisted,
+    name, skills, unlisted,
 };
 
 /// Upstreams that are served as one toolset, and that can change while the server runs. Of two
@@ -21,13 +21,13 @@ use crate::{
 /// the same set.
 ///
 /// ```no_run
-/// # async fn run() -> Result<(), mcp_server::BuildError> {
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
 /// use mcp_client::Endpoint;
 /// use mcp_gateway::{Upstream, Upstreams};
 /// use mcp_server::{Server, apps::Apps};
 ///
 /// let upstreams = Upstreams::new();
-/// upstreams.insert(Upstream::new("notes", Endpoint::url("http://localhost:3000/mcp")).prefix("notes_"));
+/// upstreams.insert(Upstream::new("notes", Endpoint::url("http://localhost:3000/mcp")).prefix("notes_"))?;
 /// let server = Server::builder("hub", "1.0.0")
 ///     .mount(upstreams.toolset("upstreams"))
 ///     .extension(upstreams.skills())
@@ -69,22 +69,33 @@ impl Upstreams {
     /// Adds an upstream, in the place of any with the same name. Inside a runtime this starts it,
     /// unless it is [lazy](Upstream::lazy). One that is replaced is closed once its calls have ended,
     /// including those that wait for a user's answer.
-    pub fn insert(&self, upstream: Upstream) {
-        self.put(self.instances_of(upstream));
+    ///
+    /// # Errors
+    ///
+    /// If its [name](Upstream::new) is not valid. The set then stays as it was.
+    pub fn insert(&self, upstream: Upstream) -> Result<(), InvalidName> {
+        self.put(self.instances_of(upstream)?);
+        Ok(())
     }
 
     /// Like [`insert`](Self::insert), but it first starts a shared upstream and waits for its lists.
-    /// If that fails, or takes longer than its [`start_time`](Upstream::start_time), the set stays as
-    /// it was. It is safe to cancel.
-    pub async fn insert_once_started(&self, upstream: Upstream) -> Result<(), Error> {
-        let new = self.instances_of(upstream);
+    /// It is safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// If its name is not valid, or it fails to start or to list within its
+    /// [`start_time`](Upstream::start_time). The set then stays as it was.
+    pub async fn insert_when_started(&self, upstream: Upstream) -> Result<(), Error> {
+        let invalid = |cause| Error::new(ErrorKind::Invalid, Outcome::NeverSent, cause);
+        let new = self.instances_of(upstream).map_err(invalid)?;
         new.come_up().await?;
         self.put(new);
         Ok(())
     }
 
-    fn instances_of(&self, upstream: Upstream) -> Instances {
-        Instances::new(upstream, self.0.server.clone(), Arc::downgrade(&self.0.askers))
+    fn instances_of(&self, upstream: Upstream) -> Result<Instances, InvalidName> {
+        name::check(&upstream.name)?;
+        Ok(Instances::new(upstream, self.0.server.clone(), Arc::downgrade(&self.0.askers)))
     }
 
     fn put(&self, new: Instances) {
@@ -97,21 +108,25 @@ impl Upstreams {
         self.0.server.tell_of_change();
     }
 
-    /// Removes an upstream. It is closed once the requests that it is serving have ended.
-    pub fn remove(&self, name: &str) {
-        self.0.members.write().retain(|it| it.upstream().name != name);
+    /// Removes an upstream. It is closed once the requests that it is serving have ended. Gives
+    /// whether the set had one of this name.
+    pub fn remove(&self, name: &str) -> bool {
+        let removed =
+            self.0.members.write().extract_if(.., |it| it.upstream().name == name).count();
         self.0.askers.remove(name);
         self.0.server.tell_of_change();
+        removed > 0
     }
 
     /// The definitions of all of them, for one server to [mount](mcp_server::ServerBuilder::mount).
     pub fn toolset(&self, name: impl Into<String>) -> Toolset {
         let this = self.clone();
-        Toolset::new(name).sources(move |ctx, name| this.catalogs(ctx, name).map(Ok))
+        Toolset::new(name).source_by_name(move |ctx, name| this.catalogs(ctx, name).map(Ok))
     }
 
-    /// What [`toolset`](Self::toolset) gives to [`Toolset::sources`], for a source of your own that
-    /// does something before or after.
+    /// What [`toolset`](Self::toolset) gives to [`Toolset::source_by_name`], for a source of your
+    /// own that does something before or after. Pass on the `name` that the source gets: that of the
+    /// tool or prompt which the request is for. Upstreams whose prefix it lacks are left out.
     pub fn catalogs(
         &self,
         ctx: Ctx,

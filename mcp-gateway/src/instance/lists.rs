@@ -58,7 +58,7 @@ pub(super) async fn read(
 ) -> bool {
     let ((method, member), began) = (list.names(), Instant::now());
     let entries = match list.is_offered_by(server) {
-        true => client.list_raw(method, member).await,
+        true => client.list_usable(method, member).await,
         false => Ok(Vec::new()),
     };
     let Some(instance) = instance.upgrade() else { return false };

@@ -18,9 +18,13 @@ async fn a_silent_or_dead_upstream_holds_up_no_other() {
     let (late, upstreams) = (saying("late"), Upstreams::new());
     late.set_broken(true);
     let silent = Program::silent().upstream("silent", MODERN).timeout(10 * PATIENCE);
-    upstreams.insert(silent.start_time(Duration::from_millis(50)));
-    upstreams.insert(late.upstream("late", MODERN).prefix("late_").start_time(10 * PATIENCE));
-    upstreams.insert(saying("good").upstream("good", OLDER).prefix("good_").start_time(PATIENCE));
+    upstreams.insert(silent.start_time(Duration::from_millis(50))).unwrap();
+    upstreams
+        .insert(late.upstream("late", MODERN).prefix("late_").start_time(10 * PATIENCE))
+        .unwrap();
+    upstreams
+        .insert(saying("good").upstream("good", OLDER).prefix("good_").start_time(PATIENCE))
+        .unwrap();
     let client = Served::new(hub().mount(upstreams.toolset("all"))).await.client(MODERN);
     assert_eq!(names(&client).await, ["good_say"]);
 
@@ -79,7 +83,7 @@ async fn bad_entries_and_results_harm_only_themselves() {
         .mount(liar.timeout(Duration::from_secs(3)).start_time(PATIENCE).toolset());
     let client = Served::new(server).await.client(MODERN);
     eventually(async || names(&client).await == ["hang", "list", "say", "text", "untyped"]).await;
-    let listed = client.list_raw("tools/list", "tools").await.unwrap();
+    let listed = client.list_usable("tools/list", "tools").await.unwrap();
     assert_eq!(listed[4], json!({"name": "untyped", "inputSchema": {"type": "object"}}));
     for tool in ["text", "list"] {
         let reply = format!("{:?}", client.call_tool(tool, ()).await);
@@ -94,16 +98,16 @@ async fn bad_entries_and_results_harm_only_themselves() {
 async fn processes_start_when_they_should_and_end_with_their_upstream() {
     let [eager, lazy, next] = ["eager", "lazy", "next"].map(saying);
     let upstreams = Upstreams::new();
-    upstreams.insert(eager.upstream("a", MODERN).prefix("a_").start_time(PATIENCE));
-    upstreams.insert(lazy.upstream("b", MODERN).prefix("b_").start_time(PATIENCE).lazy());
+    upstreams.insert(eager.upstream("a", MODERN).prefix("a_").start_time(PATIENCE)).unwrap();
+    upstreams.insert(lazy.upstream("b", MODERN).prefix("b_").start_time(PATIENCE).lazy()).unwrap();
     assert_eq!(upstreams.started().await.len(), 1);
     let served = Served::new(hub().mount(upstreams.toolset("all"))).await;
     let client = served.client_from(builder(MODERN).without_tool_lookup());
     assert_eq!((&*text(&client, "a_say").await, lazy.starts()), ("eager", 0));
     assert_eq!(text(&client, "b_say").await, "lazy");
 
-    upstreams.insert(next.upstream("a", MODERN).prefix("a_").start_time(PATIENCE));
-    upstreams.remove("b");
+    upstreams.insert(next.upstream("a", MODERN).prefix("a_").start_time(PATIENCE)).unwrap();
+    assert!(upstreams.remove("b") && !upstreams.remove("b"));
     assert_eq!(
         (names(&client).await, &*text(&client, "a_say").await),
         (vec!["a_say".into()], "next")
@@ -126,10 +130,12 @@ async fn one_that_hangs_does_not_keep_another_s_unlisted_resource_waiting() {
     });
     let linked = mcp_server::Resource::new("doc://linked", "linked", |_| ready("L")).unlisted();
     let upstreams = Upstreams::new();
-    upstreams.insert(hanging.upstream("hanging", OLDER).start_time(PATIENCE));
-    upstreams.insert(
-        Program::of(server().resource(linked)).upstream("good", MODERN).start_time(PATIENCE),
-    );
+    upstreams.insert(hanging.upstream("hanging", OLDER).start_time(PATIENCE)).unwrap();
+    upstreams
+        .insert(
+            Program::of(server().resource(linked)).upstream("good", MODERN).start_time(PATIENCE),
+        )
+        .unwrap();
     let client = Served::new(hub().mount(upstreams.toolset("all"))).await.client(MODERN);
     assert_eq!(
         client.read_resource("doc://linked").raw().await.unwrap()["contents"][0]["text"],
@@ -163,13 +169,14 @@ async fn a_subscription_outlasts_a_restart_and_a_replacement() {
         let document = mcp_server::Resource::new("doc://a", "a", |_| ready("A"));
         let upstream = server().resource(document).build().unwrap();
         let (program, upstreams) = (Program::serving(upstream.clone()), Upstreams::new());
-        upstreams.insert(program.upstream("up", far));
+        upstreams.insert(program.upstream("up", far)).unwrap();
         let client =
             builder(OLDER).build(Program::of(hub().mount(upstreams.toolset("all"))).endpoint());
         let filter = SubscriptionFilter::new().resource_subscriptions(vec!["doc://a".into()]);
         let mut changes = client.listen(filter).await.unwrap();
-        let faults: [&dyn Fn(); 3] =
-            [&|| (), &|| program.kill(), &|| upstreams.insert(program.upstream("up", far))];
+        let faults: [&dyn Fn(); 3] = [&|| (), &|| program.kill(), &|| {
+            upstreams.insert(program.upstream("up", far)).unwrap()
+        }];
         for fault in faults {
             fault();
             while tokio::time::timeout(PATIENCE, changes.next()).await.is_ok() {}

@@ -157,6 +157,6 @@ async fn only_a_request_that_did_not_run_frees_its_claim() {
     let unknown = gateway.unknown_effects(None, 10).await.unwrap();
     assert_eq!(unknown.len(), 1);
     let paid = json!({"v1": {"result": {"content": [{"type": "text", "text": "checked"}]}}});
-    gateway.resolve_effect(&unknown[0].reference, Resolution::Happened(paid)).await.unwrap();
+    _ = gateway.resolve_effect(&unknown[0].reference, Resolution::Happened(paid)).await.unwrap();
     assert_eq!(keyed(&client, "slow").await["content"][0]["text"], "checked");
 }

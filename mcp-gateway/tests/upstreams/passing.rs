@@ -342,15 +342,17 @@ async fn skills_of_several_upstreams() {
         std::fs::write(folder.path().join(name).join("SKILL.md"), manifest).unwrap();
         let program = Program::of(server().extension(Skills::from_folder(folder.path()).unwrap()));
         let upstream = program.upstream(name, far).prefix(format!("{name}_")).start_time(PATIENCE);
-        upstreams.insert(if name == "rum" { upstream.scopes(["adult"]) } else { upstream });
+        upstreams
+            .insert(if name == "rum" { upstream.scopes(["adult"]) } else { upstream })
+            .unwrap();
     }
     let served =
         Served::for_users(hub().mount(upstreams.toolset("all")).extension(upstreams.skills()))
             .await;
     let (adult, child) =
         (served.user("adult", builder(MODERN)), served.user("child", builder(OLDER)));
-    assert_eq!(adult.list_raw("skills/list", "skills").await.unwrap().len(), 2);
-    assert_eq!(child.list_raw("skills/list", "skills").await.unwrap().len(), 1);
+    assert_eq!(adult.list_usable("skills/list", "skills").await.unwrap().len(), 2);
+    assert_eq!(child.list_usable("skills/list", "skills").await.unwrap().len(), 1);
     let rum = json!({"uri": "skill://rum/SKILL.md"});
     assert_eq!(
         adult.call("skills/get", &rum).await.unwrap()["skill"]["frontmatter"]["name"],
