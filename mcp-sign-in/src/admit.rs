@@ -91,6 +91,21 @@ impl Admit {
         self.scopes.iter().map(String::as_str)
     }
 
+    /// The id, if it is a rule for one [`account`](Self::account).
+    pub fn account_id(&self) -> Option<&str> {
+        if let Who::Account(id) = &self.who { Some(id) } else { None }
+    }
+
+    /// The name, if it is a rule for a [`domain`](Self::domain).
+    pub fn domain_name(&self) -> Option<&str> {
+        if let Who::Domain(name) = &self.who { Some(name) } else { None }
+    }
+
+    /// The id, if it is a rule for a [`tenant`](Self::tenant).
+    pub fn tenant_id(&self) -> Option<&str> {
+        if let Who::Tenant(id) = &self.who { Some(id) } else { None }
+    }
+
     fn new(who: Who) -> Self {
         Self { who, scopes: BTreeSet::new() }
     }

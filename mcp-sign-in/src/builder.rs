@@ -107,7 +107,7 @@ impl SignInBuilder {
     }
 
     /// Takes no metadata document.
-    pub fn no_documents(self) -> Self {
+    pub fn without_documents(self) -> Self {
         self.document_hosts(None::<String>)
     }
 
@@ -119,8 +119,8 @@ impl SignInBuilder {
     }
 
     /// Also trusts the certificate authorities in this PEM text, for documents and keys.
-    pub fn document_authorities(mut self, pem: impl Into<Vec<u8>>) -> Self {
-        self.clients.authorities = Some(pem.into());
+    pub fn document_certificate_authority(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.clients.authorities.push(pem.into());
         self
     }
 
@@ -132,7 +132,7 @@ impl SignInBuilder {
     }
 
     /// Registers no client.
-    pub fn no_registration(self) -> Self {
+    pub fn without_registration(self) -> Self {
         self.registration_hosts(None::<String>)
     }
 
@@ -212,7 +212,9 @@ impl SignInBuilder {
         if self.admission.0.is_empty() {
             return Err("nobody is admitted; give at least one rule".into());
         }
-        self.admission.0.iter().try_for_each(|rule| self.provider.check_rule(rule))?;
+        for rule in &self.admission.0 {
+            self.provider.check_rule(rule).map_err(|advice| advice.to_string())?;
+        }
         if self.secrets.is_none() && self.store.is_durable() {
             return Err(
                 "a durable store needs keys, so that its grants open after a restart".into()

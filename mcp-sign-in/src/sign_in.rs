@@ -56,6 +56,10 @@ impl SignIn {
 
     /// Ends one sign-in of one host, on every replica. Its id is in the log, and in the principal's
     /// claim `grant`. Gives whether there was such a grant.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
     pub async fn revoke_grant(&self, id: &str) -> Result<bool, StoreError> {
         match GrantId::parse(id) {
             Some(id) => self.0.grants.records.end(id, "the author revoked it").await,

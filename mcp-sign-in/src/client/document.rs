@@ -84,15 +84,14 @@ pub(super) fn parse_url(text: &str) -> Result<Url, String> {
 }
 
 impl Fetcher {
-    pub(super) fn new(
-        private_hosts: Vec<String>,
-        authorities: Option<&[u8]>,
-    ) -> Result<Self, String> {
-        let certificates = match authorities.map(Certificate::from_pem_bundle) {
-            None => Vec::new(),
-            Some(Ok(certificates)) if !certificates.is_empty() => certificates,
-            Some(_) => return Err("`document_authorities` has no certificate in PEM".into()),
-        };
+    pub(super) fn new(private_hosts: Vec<String>, authorities: &[Vec<u8>]) -> Result<Self, String> {
+        let mut certificates = Vec::new();
+        for pem in authorities {
+            let bundle = Certificate::from_pem_bundle(pem).ok().filter(|it| !it.is_empty());
+            certificates.extend(
+                bundle.ok_or("`document_certificate_authority` has no certificate in PEM")?,
+            );
+        }
         // A proxy would look the name up itself, past the rule on addresses. Idle connections would
         // pile up, one for each host that a stranger names.
         let allowance = || {

@@ -39,9 +39,9 @@ impl KnownClient {
     }
 
     /// Has it use `private_key_jwt`, with the public keys at this URL.
-    pub fn keys_url(mut self, url: impl Into<String>) -> Self {
+    pub fn jwks_uri(mut self, uri: impl Into<String>) -> Self {
         self.profile.method =
-            Method::Assertion { keys: ClientKeys::At(url.into()), is_optional: false };
+            Method::Assertion { keys: ClientKeys::At(uri.into()), is_optional: false };
         self
     }
 

@@ -37,7 +37,7 @@ pub(crate) struct ClientSettings {
     pub(crate) document_hosts: Option<Vec<String>>,
     pub(crate) registration_hosts: Option<Vec<String>>,
     pub(crate) private_hosts: Vec<String>,
-    pub(crate) authorities: Option<Vec<u8>>,
+    pub(crate) authorities: Vec<Vec<u8>>,
     pub(crate) schemes: Vec<String>,
 }
 
@@ -133,7 +133,7 @@ impl Clients {
             document_hosts: settings.document_hosts,
             registration_rules: document_rules.only_at(settings.registration_hosts),
             document_rules,
-            fetcher: Fetcher::new(settings.private_hosts, settings.authorities.as_deref())?,
+            fetcher: Fetcher::new(settings.private_hosts, &settings.authorities)?,
             keys,
         })
     }

@@ -45,7 +45,7 @@ enum Stop {
 impl From<ProviderError> for Stop {
     fn from(error: ProviderError) -> Self {
         let cause = error.to_string();
-        if error.is_refusal() { Self::Refused(cause) } else { Self::Failed(cause) }
+        if error.is_refused() { Self::Refused(cause) } else { Self::Failed(cause) }
     }
 }
 

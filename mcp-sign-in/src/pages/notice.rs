@@ -26,7 +26,7 @@ impl Notice {
     /// Logs the cause, which a user is not shown.
     pub(crate) fn of_provider(provider: &impl Provider, error: &ProviderError) -> Self {
         tracing::warn!(%error, "the provider did not complete a sign-in");
-        if error.is_refusal() {
+        if error.is_refused() {
             return Self::ProviderRefused;
         }
         Self::Unavailable(format!("{} gave no usable answer", provider.name()))

@@ -30,9 +30,9 @@ impl AnyProvider {
     /// If the name is none of those, or as [`OpenId::discover`].
     pub async fn named(
         name: &str,
-        client_id: &str,
-        client_secret: &str,
-        scopes: &[String],
+        client_id: impl Into<String>,
+        client_secret: impl Into<String>,
+        scopes: impl IntoIterator<Item: Into<String>>,
     ) -> io::Result<Self> {
         let (id, secret) = (client_id, client_secret);
         Ok(match name.split_once(':').unwrap_or((name, "")) {
@@ -100,7 +100,7 @@ impl Provider for AnyProvider {
         self.0.checks_by_refreshing()
     }
 
-    fn check_rule(&self, rule: &Admit) -> Result<(), String> {
+    fn check_rule(&self, rule: &Admit) -> io::Result<()> {
         self.0.check_rule(rule)
     }
 }
@@ -127,7 +127,7 @@ trait Erased: Send + Sync {
     fn refresh<'a>(&'a self, refresh_token: &'a str) -> Answer<'a, Tokens>;
     fn account<'a>(&'a self, tokens: &'a Tokens, known: &'a Account) -> Answer<'a, Account>;
     fn checks_by_refreshing(&self) -> bool;
-    fn check_rule(&self, rule: &Admit) -> Result<(), String>;
+    fn check_rule(&self, rule: &Admit) -> io::Result<()>;
 }
 
 impl<P: Provider> Erased for P {
@@ -167,7 +167,7 @@ impl<P: Provider> Erased for P {
         Provider::checks_by_refreshing(self)
     }
 
-    fn check_rule(&self, rule: &Admit) -> Result<(), String> {
+    fn check_rule(&self, rule: &Admit) -> io::Result<()> {
         Provider::check_rule(self, rule)
     }
 }

@@ -136,19 +136,20 @@ impl Provider for GitHub {
         self.owner_of(tokens).await
     }
 
-    fn check_rule(&self, rule: &Admit) -> Result<(), String> {
-        match &rule.who {
-            Who::Account(id) if id.parse::<u64>().is_err() => Err(format!(
+    fn check_rule(&self, rule: &Admit) -> io::Result<()> {
+        let advice = match &rule.who {
+            Who::Account(id) if id.parse::<u64>().is_err() => format!(
                 "an account at GitHub is admitted by its number, since a name can change hands; \
                  see the `id` at {}/users/{id}",
                 self.api
-            )),
+            ),
             Who::Domain(_) if !self.reads_emails() => {
-                Err("to admit a domain, ask GitHub for the scope `user:email`".into())
+                "to admit a domain, ask GitHub for the scope `user:email`".into()
             }
-            Who::Tenant(_) => Err("GitHub has no tenants to admit".into()),
-            _ => Ok(()),
-        }
+            Who::Tenant(_) => "GitHub has no tenants to admit".into(),
+            _ => return Ok(()),
+        };
+        Err(invalid_setting(advice))
     }
 }
 

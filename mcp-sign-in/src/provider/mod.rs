@@ -12,7 +12,7 @@ mod openid;
 mod tests;
 mod tokens;
 
-use std::{error::Error, fmt};
+use std::{error::Error, fmt, io};
 
 pub use self::{
     account::Account,
@@ -72,9 +72,13 @@ pub trait Provider: Send + Sync + 'static {
         false
     }
 
-    /// Fails with advice if the rule could admit none of this provider's accounts.
-    #[doc(hidden)]
-    fn check_rule(&self, _rule: &Admit) -> Result<(), String> {
+    /// Checks a rule of admission, at the [build](crate::SignInBuilder::build). A provider that
+    /// wraps another should pass this on.
+    ///
+    /// # Errors
+    ///
+    /// With advice, if the rule does not name accounts as this provider does.
+    fn check_rule(&self, _rule: &Admit) -> io::Result<()> {
         Ok(())
     }
 }
@@ -83,24 +87,24 @@ pub trait Provider: Send + Sync + 'static {
 #[derive(Debug)]
 pub struct ProviderError {
     cause: BoxError,
-    is_refusal: bool,
+    is_refused: bool,
 }
 
 impl ProviderError {
     /// The provider says that this code, token or account is no longer good. That ends the grant.
     pub fn refused(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self { cause: cause.into(), is_refusal: true }
+        Self { cause: cause.into(), is_refused: true }
     }
 
     /// Anything else, such as an outage, a rate limit, or a wrong secret of this server's. The user
     /// stays signed in.
     pub fn unavailable(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self { cause: cause.into(), is_refusal: false }
+        Self { cause: cause.into(), is_refused: false }
     }
 
     /// Whether it was made with [`refused`](Self::refused).
-    pub fn is_refusal(&self) -> bool {
-        self.is_refusal
+    pub fn is_refused(&self) -> bool {
+        self.is_refused
     }
 }
 

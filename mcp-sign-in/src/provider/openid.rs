@@ -60,6 +60,10 @@ impl OpenId {
     }
 
     /// [Discovers](Self::discover) Google.
+    ///
+    /// # Errors
+    ///
+    /// As [`discover`](Self::discover).
     pub async fn google(
         client_id: impl Into<String>,
         client_secret: impl Into<String>,
@@ -69,6 +73,10 @@ impl OpenId {
 
     /// [Discovers](Self::discover) Microsoft Entra ID. `tenant` is a tenant's id or domain, or
     /// `organizations` or `common` for the users of any.
+    ///
+    /// # Errors
+    ///
+    /// If `tenant` is no id or domain, or as [`discover`](Self::discover).
     pub async fn entra(
         tenant: &str,
         client_id: impl Into<String>,
@@ -213,7 +221,7 @@ impl OpenId {
                     return Err(bad_id_token("is of another user than the access token".into()));
                 }
                 // Others answer 401 to such a token.
-                Err(error) if error.is_refusal() && !had_email => {}
+                Err(error) if error.is_refused() && !had_email => {}
                 Err(error) => return Err(error),
             }
         }
@@ -302,23 +310,24 @@ impl Provider for OpenId {
         true
     }
 
-    fn check_rule(&self, rule: &Admit) -> Result<(), String> {
-        match (&rule.who, self.dialect) {
+    fn check_rule(&self, rule: &Admit) -> io::Result<()> {
+        let advice = match (&rule.who, self.dialect) {
             (Who::Tenant(id), Dialect::Entra) if id.contains('.') => {
-                Err(format!("a tenant is admitted by its id, and `{id}` is a domain"))
+                format!("a tenant is admitted by its id, and `{id}` is a domain")
             }
             (Who::Tenant(_), Dialect::Google | Dialect::Standard) => {
-                Err("only Entra has tenants to admit".into())
+                "only Entra has tenants to admit".into()
             }
             (Who::Account(id), Dialect::Google | Dialect::Entra) if id.contains('@') => {
-                Err(format!("an account is admitted by its id, and `{id}` is an address"))
+                format!("an account is admitted by its id, and `{id}` is an address")
             }
             (Who::Account(id), Dialect::Entra)
                 if self.issuer.contains(ANY_TENANT) && !id.contains('/') =>
             {
-                Err(format!("several tenants can sign in, so admit the account as `TENANT/{id}`"))
+                format!("several tenants can sign in, so admit the account as `TENANT/{id}`")
             }
-            _ => Ok(()),
-        }
+            _ => return Ok(()),
+        };
+        Err(invalid_setting(advice))
     }
 }

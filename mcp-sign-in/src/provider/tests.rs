@@ -168,7 +168,7 @@ async fn an_address_counts_only_if_verified_and_may_come_from_userinfo() {
         assert_eq!(bare.email(), None);
         assert_eq!(provider.account(&Tokens::new("a"), &bare).await.is_err(), is_refusal);
         let error = provider.account(&Tokens::new("a"), &account).await.unwrap_err();
-        assert_eq!(error.is_refusal(), is_refusal);
+        assert_eq!(error.is_refused(), is_refusal);
     }
 }
 

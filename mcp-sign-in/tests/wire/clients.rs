@@ -74,7 +74,7 @@ async fn the_author_restricts_registration_or_turns_it_off() {
     assert_eq!(local.register(json!({"redirect_uris": ["http://localhost/a"]})).await.status, 201);
     host.refresh(&local, &pair.refresh).await.assert_error(401, "invalid_client");
 
-    let none = site.replica(|it| it.no_registration()).await;
+    let none = site.replica(|it| it.without_registration()).await;
     assert_eq!(none.register(metadata).await.status, 404);
     assert!(
         !none.get("/.well-known/oauth-authorization-server").await.body.contains("registration")
@@ -162,7 +162,7 @@ async fn an_assertion_must_be_the_clients_own_for_this_server_and_works_once() {
 async fn a_listed_client_can_change_its_keys_and_causes_few_fetches() {
     let (web, old, new) = (Web::start().await, Signer::new(), Signer::new());
     let publish = |signer: &Signer| web.serve("/keys", response_with("200 OK", signer.keys()));
-    let client = KnownClient::new("listed", [REDIRECT]).keys_url(publish(&old));
+    let client = KnownClient::new("listed", [REDIRECT]).jwks_uri(publish(&old));
     let site = Site::with(|it| web.trust(it).client(client)).await;
     let pair = old.assert("listed", json!({})).sign_in(&site, "ada").await;
     publish(&new);

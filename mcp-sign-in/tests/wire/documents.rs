@@ -189,7 +189,7 @@ async fn the_author_restricts_documents_or_turns_them_off() {
     let listed = site.replica(|it| web.trust(it).document_hosts(["LOCALHOST"])).await;
     assert!(listed.accepts(&pair.access).await);
     let others = site.replica(|it| web.trust(it).document_hosts(["claude.ai"])).await;
-    let none = site.replica(|it| web.trust(it).no_documents()).await;
+    let none = site.replica(|it| web.trust(it).without_documents()).await;
     for (site, is_offered) in [(others, true), (none, false)] {
         host.page(&site).await.assert_page(400, "takes no metadata document");
         assert!(!site.accepts(&pair.access).await);

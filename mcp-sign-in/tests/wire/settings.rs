@@ -43,7 +43,7 @@ async fn each_mistake_is_named() {
         (at(RESOURCE).document_hosts(["*.example.com"]), "not a host"),
         (at(RESOURCE).registration_hosts(["localhost:80"]), "not a host"),
         (at(RESOURCE).private_document_host("https://a"), "not a host"),
-        (at(RESOURCE).document_authorities("text"), "no certificate"),
+        (at(RESOURCE).document_certificate_authority("text"), "no certificate"),
         (at(RESOURCE).client(client()).client(client()), "two clients"),
         (at(RESOURCE).client(client().secret("")), "secret is empty"),
         (at(RESOURCE).client(KnownClient::new("app", ["http://a.example"])), "not HTTPS"),
@@ -65,9 +65,18 @@ async fn a_rule_or_a_provider_that_is_misspelled_is_refused() {
         ("github:http://git.example.com", "must be https"),
         ("http://id.example.com", "must be https"),
     ] {
-        let error = AnyProvider::named(name, "id", "secret", &[]).await.unwrap_err().to_string();
+        let error =
+            AnyProvider::named(name, "id", "secret", ["read"]).await.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_provider_can_read_whom_a_rule_names() {
+    let rules = [Admit::account("7"), Admit::domain("example.com"), Admit::tenant("t1")];
+    assert_eq!(rules.each_ref().map(Admit::account_id), [Some("7"), None, None]);
+    assert_eq!(rules.each_ref().map(Admit::domain_name), [None, Some("example.com"), None]);
+    assert_eq!(rules.each_ref().map(Admit::tenant_id), [None, None, Some("t1")]);
 }
 
 #[test]

@@ -66,7 +66,7 @@ impl Web {
     }
 
     pub(crate) fn trust_certificate(&self, builder: SignInBuilder) -> SignInBuilder {
-        builder.document_authorities(&*self.certificate)
+        builder.document_certificate_authority(&*self.certificate)
     }
 
     pub(crate) fn trust(&self, builder: SignInBuilder) -> SignInBuilder {

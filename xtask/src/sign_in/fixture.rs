@@ -96,7 +96,7 @@ async fn sign_in(options: &Options, store: PostgresStore) -> Result<SignIn> {
         .client(KnownClient::new("listed", ["http://127.0.0.1/callback"]))
         .document_hosts(["localhost"])
         .private_document_host("localhost")
-        .document_authorities(fs::read(&options.authority)?)
+        .document_certificate_authority(fs::read(&options.authority)?)
         .access_life(Duration::from_secs(options.access_seconds));
     Ok(builder.build()?)
 }
