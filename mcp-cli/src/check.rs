@@ -28,7 +28,7 @@ pub(crate) struct Check {
 
 pub(crate) async fn run(server: &Connection, options: &Check) -> Result<(), Failure> {
     // Read first, so that a faulty file starts no server, and `--save` can replace this one.
-    let saved = options.against.as_ref().map(Definitions::read).transpose();
+    let saved = options.against.as_ref().map(Definitions::load).transpose();
     let saved = saved.map_err(Failure::usage)?;
     let now = definitions(&server.client).await?;
     let report = saved.map_or_else(|| now.check(), |saved| now.check_against(&saved));
@@ -46,15 +46,14 @@ pub(crate) async fn run(server: &Connection, options: &Check) -> Result<(), Fail
 
 async fn definitions(client: &Client) -> Result<Definitions, Error> {
     let server = client.server().await?;
-    let tools = client.list_unfiltered(method::TOOLS_LIST, "tools").await?;
+    let tools = client.list_raw(method::TOOLS_LIST, "tools").await?;
     let mut all = Definitions::new(server.revision).tools(tools);
     if server.capabilities.prompts.is_some() {
-        all = all.prompts(client.list_unfiltered(method::PROMPTS_LIST, "prompts").await?);
+        all = all.prompts(client.list_raw(method::PROMPTS_LIST, "prompts").await?);
     }
     if server.capabilities.resources.is_some() {
-        let resources = client.list_unfiltered(method::RESOURCES_LIST, "resources").await?;
-        let templates =
-            client.list_unfiltered(method::RESOURCES_TEMPLATES_LIST, "resourceTemplates");
+        let resources = client.list_raw(method::RESOURCES_LIST, "resources").await?;
+        let templates = client.list_raw(method::RESOURCES_TEMPLATES_LIST, "resourceTemplates");
         all = all.resources(resources).resource_templates(templates.await?);
     }
     Ok(all)

@@ -31,7 +31,7 @@ pub(crate) async fn list(server: &Connection, options: &options::List) -> Result
     let (mut json, mut text) = (JsonObject::new(), String::new());
     for (heading, method, member, is_offered) in lists {
         let entries =
-            if is_offered { server.client.list_raw(method, member).await? } else { Vec::new() };
+            if is_offered { server.client.list_usable(method, member).await? } else { Vec::new() };
         if !entries.is_empty() {
             text += &format!("{heading}:\n{}", entries.iter().map(describe).collect::<String>());
         }
@@ -114,7 +114,7 @@ fn print_tool_result(result: &Value, options: &ResultOptions) -> Result<(), Fail
         _ if options.json => terminal::print_json(result),
         Some(value) if blocks.is_empty() => terminal::print_json(value),
         _ => {
-            let mut printer = Printer::new(options.save.as_deref());
+            let mut printer = Printer::new(options.save_files.as_deref());
             print_each(blocks, |block| printer.block(block))
         }
     }
@@ -126,7 +126,7 @@ pub(crate) async fn read(server: &Connection, options: &options::Read) -> Result
         return terminal::print_json(&result);
     }
     let (contents, mut printer) =
-        (entries(&result, "contents"), Printer::new(options.result.save.as_deref()));
+        (entries(&result, "contents"), Printer::new(options.result.save_files.as_deref()));
     print_each(contents, |it| printer.contents(it, contents.len() == 1))
 }
 
@@ -144,7 +144,7 @@ pub(crate) async fn prompt(server: &Connection, options: &options::Prompt) -> Re
     if options.result.json {
         return terminal::print_json(&result);
     }
-    let mut printer = Printer::new(options.result.save.as_deref());
+    let mut printer = Printer::new(options.result.save_files.as_deref());
     print_each(entries(&result, "messages"), |message| {
         terminal::print(&format!("{}:", message["role"].as_str().unwrap_or("user")))?;
         printer.block(&message["content"])
@@ -223,7 +223,7 @@ impl Listed {
             )),
             _ => error.into(),
         };
-        Ok(Self(server.client.list_raw(method, member).await.map_err(unlisted)?))
+        Ok(Self(server.client.list_usable(method, member).await.map_err(unlisted)?))
     }
 
     fn get(&self, name: &str) -> Option<&Value> {

@@ -64,8 +64,11 @@ impl Printer {
         let mime_type = block["mimeType"].as_str().unwrap_or("application/octet-stream");
         let about = format!("{kind} ({mime_type:.100}, {} bytes)", bytes.len());
         let Some(folder) = self.folder.as_ref().filter(|_| self.saved < MAX_FILES) else {
-            let how =
-                if self.folder.is_none() { "`--save FOLDER` or `--json`" } else { "`--json`" };
+            let how = if self.folder.is_none() {
+                "`--save-files FOLDER` or `--json`"
+            } else {
+                "`--json`"
+            };
             terminal::note(format_args!("Left out: {about}. To get it, pass {how}."));
             return Ok(());
         };

@@ -2,7 +2,7 @@
 
 use std::{fmt, process::ExitCode};
 
-use mcp_client::{Error, ErrorKind, Outcome};
+use mcp_client::{Error, ErrorKind, Outcome, config::ConfigError};
 
 use crate::terminal;
 
@@ -67,6 +67,12 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Call(error)
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::usage(error)
     }
 }
 

@@ -138,12 +138,10 @@ pub(crate) struct Login {
     /// Ask for this scope too
     #[arg(long = "scope", value_name = "SCOPE")]
     pub(crate) scopes: Vec<String>,
-    /// The id of a client that is registered with the server's issuer, or the URL of its metadata
+    /// The id of a client that is registered with the server's issuer, or the URL of its metadata.
+    /// If it has a secret, put that in KEEL_CLIENT_SECRET
     #[arg(long, value_name = "ID")]
     pub(crate) client_id: Option<String>,
-    /// That client's secret
-    #[arg(long, value_name = "SECRET", env = "KEEL_CLIENT_SECRET", hide_env_values = true)]
-    pub(crate) client_secret: Option<String>,
     /// Take only this issuer, which may be at a private address
     #[arg(long, value_name = "URL")]
     pub(crate) issuer: Option<String>,
@@ -167,7 +165,7 @@ pub(crate) struct ResultOptions {
     pub(crate) answers: Vec<Value>,
     /// Save images and other files in this folder. In a terminal, the default is the current one
     #[arg(long, value_name = "FOLDER")]
-    pub(crate) save: Option<PathBuf>,
+    pub(crate) save_files: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -3,9 +3,9 @@
 use std::{fmt, fs};
 
 use mcp_client::{
-    Client, Direction, Endpoint, Error, Handlers,
-    config::{Config, Entry, Server},
-    transport::{Http, Process},
+    Client, Direction, Endpoint, Handlers,
+    config::{Config, ConfigError, Entry, Target},
+    transport::{Http, Process, find_command},
 };
 use serde_json::Value;
 use tracing::Level;
@@ -26,7 +26,7 @@ impl Connection {
         let progress = Progress::default();
         let handlers = questions::handlers(answers, &progress);
         let server = match find(options)? {
-            Server::Http(http) => Server::Http(http.oauth(sign_in::during_calls()?)),
+            Target::Http(http) => Target::Http(http.oauth(sign_in::during_calls()?)),
             server => server,
         };
         let for_trace = progress.clone();
@@ -37,7 +37,7 @@ impl Connection {
 
 /// A client that follows `--timeout` and `--trace`. It gives each line of the trace to `note`.
 pub(crate) fn client(
-    server: Server,
+    server: Target,
     handlers: Handlers,
     options: &ServerOptions,
     note: impl Fn(fmt::Arguments<'_>) + Clone + Send + Sync + 'static,
@@ -52,7 +52,7 @@ pub(crate) fn client(
             .on_wire(move |direction, text| note(format_args!("{} {text}", arrow(direction))));
     }
     let endpoint: Endpoint = match server {
-        Server::Process(process) if options.trace => {
+        Target::Process(process) if options.trace => {
             process.on_stderr(move |line| note(format_args!("! {line}"))).into()
         }
         server => server.into(),
@@ -66,7 +66,7 @@ pub(crate) fn arrow(direction: Direction) -> char {
 }
 
 /// The server that the options name. It also sets up the client's log.
-pub(crate) fn find(options: &ServerOptions) -> Result<Server, Failure> {
+pub(crate) fn find(options: &ServerOptions) -> Result<Target, Failure> {
     let level = if options.trace { Level::DEBUG } else { Level::WARN };
     let log = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
@@ -87,8 +87,8 @@ pub(crate) fn find(options: &ServerOptions) -> Result<Server, Failure> {
         None => on_command_line(options, &[]).map_err(Failure::Usage)?,
     };
     match server {
-        Server::Http(http) => {
-            Ok(Server::Http(with_settings(http, options).map_err(Failure::Usage)?))
+        Target::Http(http) => {
+            Ok(Target::Http(with_settings(http, options).map_err(Failure::Usage)?))
         }
         server => {
             refuse_http_settings(options).map_err(Failure::Usage)?;
@@ -110,17 +110,17 @@ pub(crate) fn refuse_http_settings(options: &ServerOptions) -> Result<(), String
 pub(crate) fn on_command_line(
     options: &ServerOptions,
     withheld: &[&str],
-) -> Result<Server, String> {
+) -> Result<Target, String> {
     if let Some(url) = &options.url {
-        return Ok(Server::Http(Http::new(url)));
+        return Ok(Target::Http(Http::new(url)));
     }
     let (program, arguments) = options.command.split_first().ok_or("name a server")?;
-    let mut command = Process::find(program);
+    let mut command = find_command(program);
     command.args(arguments);
     for variable in withheld {
         command.env_remove(variable);
     }
-    Ok(Server::Process(Process::new(command)))
+    Ok(Target::Process(Process::new(command)))
 }
 
 pub(crate) fn with_variables(config: Config, options: &ServerOptions) -> Config {
@@ -128,10 +128,10 @@ pub(crate) fn with_variables(config: Config, options: &ServerOptions) -> Config 
 }
 
 /// A fault in a file, with any option that mends it.
-pub(crate) fn describe_fault(error: &Error) -> String {
-    match error.message() {
+pub(crate) fn describe_fault(error: &ConfigError) -> String {
+    match error.to_string() {
         fault if fault.contains("`input:") => format!("{fault}; give it with `--var NAME=VALUE`"),
-        fault => fault.into(),
+        fault => fault,
     }
 }
 
@@ -154,8 +154,7 @@ pub(crate) fn entry_in_file<'a>(
     config.entry(name).map(|entry| (name, entry)).map_err(|error| match names.contains(&name) {
         true => Failure::Usage(describe_fault(&error)),
         false => Failure::usage(format_args!(
-            "{}{}",
-            error.message(),
+            "{error}{}",
             arguments::nearest(name, names.iter().copied())
         )),
     })

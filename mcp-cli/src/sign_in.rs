@@ -2,7 +2,7 @@
 
 use std::{env, time::Duration};
 
-use mcp_client::{Error, config::Server, oauth::OAuth, transport::Http};
+use mcp_client::{Error, config::Target, oauth::OAuth, transport::Http};
 
 use crate::{
     failure::Failure,
@@ -12,6 +12,8 @@ use crate::{
 };
 
 const CLIENT_NAME: &str = "Keel command";
+/// The secret has no flag, which would show in the list of processes.
+const SECRET_VARIABLE: &str = "KEEL_CLIENT_SECRET";
 
 /// A person at a terminal signs in when the server asks. A script gets an error.
 pub(crate) fn during_calls() -> Result<OAuth, Failure> {
@@ -31,13 +33,19 @@ pub(crate) async fn login(options: &Login) -> Result<(), Failure> {
     let mut oauth = with_browser(!options.no_browser).store(Store::new().map_err(Failure::usage)?);
     oauth = oauth.scopes(options.scopes.iter().flat_map(|scopes| scopes.split_whitespace()));
     oauth = options.client_id.iter().fold(oauth, OAuth::client_id);
-    oauth = options.client_secret.iter().fold(oauth, OAuth::client_secret);
+    oauth = client_secret()?.into_iter().fold(oauth, OAuth::client_secret);
     oauth = options.issuer.iter().fold(oauth, OAuth::issuer);
     oauth = options.callback_port.into_iter().fold(oauth, OAuth::callback_port);
     let http = at_url(&options.server)?.oauth(oauth);
     within_limit(&options.server, http.sign_in()).await?;
     terminal::note("Signed in.");
     Ok(())
+}
+
+fn client_secret() -> Result<Option<String>, Failure> {
+    let secret = env::var_os(SECRET_VARIABLE).filter(|it| !it.is_empty());
+    let not_text = |_| Failure::usage(format_args!("{SECRET_VARIABLE} is not text in UTF-8"));
+    secret.map(|it| it.into_string().map_err(not_text)).transpose()
 }
 
 pub(crate) async fn logout(options: &ServerOptions) -> Result<(), Failure> {
@@ -62,7 +70,7 @@ async fn within_limit<T>(
 
 fn at_url(options: &ServerOptions) -> Result<Http, Failure> {
     match server::find(options)? {
-        Server::Http(http) => Ok(http),
+        Target::Http(http) => Ok(http),
         _ => Err(Failure::usage("only a server at a URL has a sign-in")),
     }
 }

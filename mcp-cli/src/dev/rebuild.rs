@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use mcp_client::transport::Process;
+use mcp_client::transport::find_command;
 use tokio::{task::spawn_blocking, time::Instant};
 
 use super::{
@@ -54,8 +54,8 @@ impl Rebuilder<'_> {
         let (program, arguments) = self.options.command.split_first().expect("it is no crate");
         // Systems differ on whether a relative path is read before the change of folder.
         let mut command = match Path::new(program).components().count() {
-            1 => Process::find(program),
-            _ => Process::find(self.folder.join(program)),
+            1 => find_command(program),
+            _ => find_command(self.folder.join(program)),
         };
         command.args(arguments).current_dir(&self.folder);
         self.swapper.swap(command, None).await.map_err(logged)?;

@@ -26,7 +26,7 @@ pub(super) fn new(
 ) -> Result<Server, BuildError> {
     let (for_source, for_results) = ((upstreams.clone(), status.clone()), status.clone());
     let served = Toolset::new("server")
-        .sources(move |ctx, name| {
+        .source_by_name(move |ctx, name| {
             let ((upstreams, status), name) = (for_source.clone(), name.map(String::from));
             async move {
                 status.wait_briefly().await;

@@ -54,7 +54,7 @@ impl<'a> Swapper<'a> {
             self.status.wait_for_save_after(saves).await;
         };
         let outcome = tokio::select! {
-            started = self.upstreams.insert_once_started(self.upstream(command, copy)) => {
+            started = self.upstreams.insert_when_started(self.upstream(command, copy)) => {
                 started.map_err(|error| error.message().to_owned())
             }
             () = overtaken => Err("it had not answered by the next save".into()),

@@ -69,7 +69,7 @@ impl File {
             let entry = config.entry(name).map_err(|error| match config.contains(name) {
                 true => server::describe_fault(&error),
                 false => {
-                    error.message().to_owned()
+                    error.to_string()
                         + arguments::nearest(name, config.names().into_iter()).as_str()
                 }
             })?;

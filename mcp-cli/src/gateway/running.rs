@@ -87,14 +87,8 @@ impl<'a> Running<'a> {
         let server = server::on_command_line(&self.options.server, &withheld)?;
         let placement = Placement { prefix: "", is_alone: true, has_users: self.has_users() };
         let settings = ServerSettings::default();
-        self.upstreams.insert(upstream::new(
-            ONLY_SERVER,
-            server,
-            &settings,
-            placement,
-            self.options,
-        )?);
-        Ok(())
+        let upstream = upstream::new(ONLY_SERVER, server, &settings, placement, self.options)?;
+        self.upstreams.insert(upstream).map_err(|error| error.to_string())
     }
 
     /// Reads the file again. A fault is logged, and changes nothing.
@@ -146,7 +140,7 @@ impl<'a> Running<'a> {
             change.removed.push(name.clone());
         }
         for (name, upstream) in changed {
-            self.upstreams.insert(upstream);
+            self.upstreams.insert(upstream).expect("`upstream_name` gives only valid names");
             match self.served.contains_key(name) {
                 true => change.restarted.push(name.clone()),
                 false => change.added.push(name.clone()),
@@ -171,10 +165,10 @@ impl<'a> Running<'a> {
         let mut wanted = BTreeMap::<String, Served>::new();
         for (name, entry) in &file.entries {
             let settings = file.settings.servers.get(name).cloned().unwrap_or_default();
-            let needs_users = settings.per_user || !settings.scopes.is_empty();
+            let needs_users = settings.per_principal || !settings.scopes.is_empty();
             if needs_users && self.address.is_some() && !self.has_users() {
                 return Err(format!(
-                    "`{KEY}.servers.{name}`: `scopes` and `perUser` need a gateway that was \
+                    "`{KEY}.servers.{name}`: `scopes` and `perPrincipal` need a gateway that was \
                      started with `apiKeys`, `oauth` or `--sign-in`"
                 ));
             }

@@ -66,10 +66,10 @@ pub(super) fn builder(
     let mut builder = replica(settings, store).title(TITLE);
     builder = settings.result_budget.into_iter().fold(builder, ServerBuilder::result_budget);
     match &settings.rate_limit {
-        Some(RateLimit { requests, seconds }) if options.store.is_some() => {
-            builder.shared_rate_limit(requests.get(), seconds.0)
+        Some(RateLimit { requests, period }) if options.store.is_some() => {
+            builder.shared_rate_limit(requests.get(), period.0)
         }
-        Some(RateLimit { requests, seconds }) => builder.rate_limit(requests.get(), seconds.0),
+        Some(RateLimit { requests, period }) => builder.rate_limit(requests.get(), period.0),
         None => builder,
     }
 }

@@ -51,8 +51,8 @@ pub(super) struct ServerSettings {
     pub(super) confirm_writes: bool,
     pub(super) exclusive: Option<NonZeroUsize>,
     pub(super) lazy: bool,
-    pub(super) per_user: bool,
-    pub(super) max_users: Option<NonZeroUsize>,
+    pub(super) per_principal: bool,
+    pub(super) max_principals: Option<NonZeroUsize>,
     pub(super) idle_time: Option<Seconds>,
     pub(super) answer_time: Option<Seconds>,
     pub(super) start_time: Option<Seconds>,
@@ -97,7 +97,7 @@ pub(super) enum Search {
 #[serde(deny_unknown_fields, expecting = "an object with `requests` and `seconds`")]
 pub(super) struct RateLimit {
     pub(super) requests: NonZeroU32,
-    pub(super) seconds: Seconds,
+    pub(super) period: Seconds,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -220,8 +220,11 @@ impl ServerSettings {
         if self.start_time.is_some_and(|time| time.0 > MAX_START_TIME) {
             return Err(("startTime".into(), "it can be at most 60 seconds"));
         }
-        if !self.per_user && (self.max_users.is_some() || self.idle_time.is_some()) {
-            return Err(("perUser".into(), "`maxUsers` and `idleTime` need this to be true"));
+        if !self.per_principal && (self.max_principals.is_some() || self.idle_time.is_some()) {
+            return Err((
+                "perPrincipal".into(),
+                "`maxPrincipals` and `idleTime` need this to be true",
+            ));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use mcp_client::{Endpoint, config::Server};
+use mcp_client::{Endpoint, config::Target};
 use mcp_gateway::Upstream;
 use mcp_server::{Ctx, ToolError};
 
@@ -27,16 +27,16 @@ pub(super) struct Placement<'a> {
 /// Starts nothing.
 pub(super) fn new(
     name: &str,
-    server: Server,
+    server: Target,
     settings: &ServerSettings,
     placement: Placement<'_>,
     options: &Gateway,
 ) -> Result<Upstream, String> {
     let endpoint = endpoint(name, server, options)?;
-    let mut it = if settings.per_user && placement.has_users {
+    let mut it = if settings.per_principal && placement.has_users {
         let for_user = move |_: Ctx| ready(Ok::<_, ToolError>(endpoint.clone()));
         let mut it = Upstream::per_principal(name, for_user);
-        it = settings.max_users.iter().fold(it, |it, count| it.max_principals(count.get()));
+        it = settings.max_principals.iter().fold(it, |it, count| it.max_principals(count.get()));
         settings.idle_time.iter().fold(it, |it, time| it.idle_time(time.0))
     } else {
         Upstream::new(name, endpoint)
@@ -70,16 +70,16 @@ pub(super) fn new(
     Ok(it.client(Mode::from(options).client_setup(name)))
 }
 
-fn endpoint(name: &str, server: Server, options: &Gateway) -> Result<Endpoint, String> {
+fn endpoint(name: &str, server: Target, options: &Gateway) -> Result<Endpoint, String> {
     let name = name.to_owned();
     Ok(match server {
-        Server::Http(http) => {
+        Target::Http(http) => {
             server::with_settings(http, &options.server)?.oauth(sign_in::stored()?).into()
         }
         _ if !options.server.headers.is_empty() => {
             return Err("`--header` is for a server at a URL".into());
         }
-        Server::Process(process) if options.server.trace => {
+        Target::Process(process) if options.server.trace => {
             process.on_stderr(move |line| log::trace(&name, '!', line)).into()
         }
         server => server.into(),

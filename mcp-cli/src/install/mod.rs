@@ -165,7 +165,7 @@ fn save(
     options: &Install,
 ) -> Result<(), Failure> {
     let path = path.display().to_string();
-    if options.print {
+    if options.dry_run {
         return terminal::print(&old.diff(new, name, &path));
     }
     let backup = file

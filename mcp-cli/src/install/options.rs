@@ -31,7 +31,7 @@ pub(crate) struct Install {
     pub(super) verbatim: bool,
     /// Show the change as a diff, and write nothing
     #[arg(long)]
-    pub(super) print: bool,
+    pub(super) dry_run: bool,
     /// Remove the entry, without starting its server
     #[arg(long)]
     pub(super) remove: bool,

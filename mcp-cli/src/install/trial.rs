@@ -4,7 +4,7 @@ use std::{env, path::Path, time::Duration};
 
 use mcp_client::{
     Client, ErrorKind, Handlers,
-    config::{self, Config, Server},
+    config::{self, Config, Target},
 };
 use serde_json::{Value, json};
 
@@ -114,15 +114,15 @@ fn resolve(
     // The client tells the format by the extension, and `--file` may have any.
     let file = file.with_extension(if document.format() == Format::Toml { "toml" } else { "json" });
     let read = Config::parse(file, edited.text()).and_then(|config| config.entry(name));
-    read.map_err(|error| error.message().into())
+    read.map_err(|error| error.to_string())
 }
 
 /// It has no tokens, since the host will not have those of `keel login`.
 fn client(entry: config::Entry, options: &Install) -> Result<Client, Failure> {
     let options = &options.server;
-    let server = match Server::from(entry) {
-        Server::Http(http) => {
-            Server::Http(server::with_authority(http, options).map_err(Failure::Usage)?)
+    let server = match Target::from(entry) {
+        Target::Http(http) => {
+            Target::Http(server::with_authority(http, options).map_err(Failure::Usage)?)
         }
         server => server,
     };

@@ -123,10 +123,10 @@ fn a_pipe_gets_contents_as_they_are_and_files_only_when_asked() {
     assert_eq!(run(scene.command(&["read", "test://page"]), 0).0, "no line end");
     assert_eq!(scene.command(&["read", "test://bytes"]).output().unwrap().stdout, PIXELS);
     assert_eq!(run(scene.command(&["prompt", "review", "topic=12"]), 0).0, "user:\nReview 12.\n");
-    assert!(run(scene.command(&["call", "draw"]), 0).1.contains("--save"));
+    assert!(run(scene.command(&["call", "draw"]), 0).1.contains("--save-files"));
     assert_eq!(fs::read_dir(&scene.home).unwrap().count(), 0);
     for name in ["image-1.png", "image-2.png"] {
-        assert!(run(scene.command(&["call", "draw", "--save", "out"]), 0).0.contains(name));
+        assert!(run(scene.command(&["call", "draw", "--save-files", "out"]), 0).0.contains(name));
         assert_eq!(fs::read(scene.home.path().join("out").join(name)).unwrap(), PIXELS);
     }
 }

@@ -15,7 +15,7 @@ async fn keys_have_scopes_and_processes_of_their_own_and_are_revoked_by_an_edit(
             "apiKeys": [ada, bob],
             "servers": {
                 "a": { "scopes": ["tea"], "startTime": 60 },
-                "b": { "perUser": true, "startTime": 60 },
+                "b": { "perPrincipal": true, "startTime": 60 },
             },
         },
     });
@@ -52,7 +52,7 @@ async fn hosts_origins_and_the_rate_are_limited() {
     let keel = json!({
         "allowedHosts": ["hub.example"],
         "allowedOrigins": ["https://app.example"],
-        "rateLimit": { "requests": 5, "seconds": 86_400 },
+        "rateLimit": { "requests": 5, "period": 86_400 },
     });
     scene.save("f.json", json!({ "servers": { "a": scene.at_url() }, "keel": keel }));
     let gateway = scene.on_http(&["--config", "f.json", "--no-auth"]).await;

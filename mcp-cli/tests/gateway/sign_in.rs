@@ -36,7 +36,7 @@ async fn users_have_their_rules_scopes_their_own_processes_and_their_lines_in_th
             "audit": "audit.jsonl",
             "servers": {
                 "a": { "scopes": ["tea"], "startTime": 60 },
-                "b": { "perUser": true, "startTime": 60 },
+                "b": { "perPrincipal": true, "startTime": 60 },
             },
         },
     });

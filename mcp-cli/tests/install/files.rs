@@ -54,12 +54,12 @@ fn a_link_stays_a_link_even_if_its_file_is_missing() {
 #[test]
 fn printing_writes_nothing_and_shows_no_neighbours_secret() {
     let scene = Scene::new();
-    let print = ["cursor", "--print", "--", "./server"];
-    assert!(scene.install(0, &print).contains("+    \"My-Cafe\": {\n"));
+    let dry_run = ["cursor", "--dry-run", "--", "./server"];
+    assert!(scene.install(0, &dry_run).contains("+    \"My-Cafe\": {\n"));
     assert!(!scene.path(".cursor").exists());
 
     scene.write(CURSOR, MINE);
-    let diff = scene.install(0, &print);
+    let diff = scene.install(0, &dry_run);
     assert!(diff.contains("+\t\t\"My-Cafe\": {") && !diff.contains("SECRET"), "{diff}");
     assert_eq!(scene.read(CURSOR), MINE);
     assert_eq!(scene.names_in(".cursor"), ["mcp.json"]);
