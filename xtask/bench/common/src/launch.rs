@@ -1,4 +1,4 @@
-//! The command line that every server takes: `few|many|extras [ADDRESS]`.
+//! The command line that every server takes: `few|many|extras|wrapped [ADDRESS]`.
 
 use std::{env, net::SocketAddr};
 
@@ -17,8 +17,10 @@ pub enum Tools {
     Few,
     /// Those and the [`lookups`](crate::lookups): 200 in all.
     Many,
-    /// The few, and the tools of the rows that compare nothing.
+    /// The few, and one for each further feature that a row measures.
     Extras,
+    /// The few, behind middleware that [counts](crate::count_call) each call.
+    Wrapped,
 }
 
 impl Launch {
@@ -28,7 +30,8 @@ impl Launch {
             Some("few") => Tools::Few,
             Some("many") => Tools::Many,
             Some("extras") => Tools::Extras,
-            _ => return Err("the arguments are: few|many|extras [ADDRESS]".into()),
+            Some("wrapped") => Tools::Wrapped,
+            _ => return Err("the arguments are: few|many|extras|wrapped [ADDRESS]".into()),
         };
         Ok(Self { tools, address: arguments.next().map(|it| it.parse()).transpose()? })
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize, Serialize, JsonSchema, PartialEq)]
 pub struct Add {
     pub a: i64,
     pub b: i64,
@@ -12,6 +12,12 @@ pub struct Add {
 impl Add {
     pub fn run(self) -> String {
         self.a.wrapping_add(self.b).to_string()
+    }
+
+    /// Waits once, as a tool that does I/O would.
+    pub async fn run_later(self) -> String {
+        tokio::task::yield_now().await;
+        self.run()
     }
 }
 

@@ -40,7 +40,17 @@ impl Report {
     }
 
     pub(crate) fn add(&mut self, row: &Row, measured: &Measured) {
-        for (index, &(figure, target)) in row.figures.iter().enumerate() {
+        self.add_figures(&row.name, &row.figures, row.is_compared(), measured);
+    }
+
+    pub(crate) fn add_figures(
+        &mut self,
+        name: &str,
+        figures: &[(&str, Target)],
+        is_compared: bool,
+        measured: &Measured,
+    ) {
+        for (index, &(figure, target)) in figures.iter().enumerate() {
             let spreads: BTreeMap<Server, Spread> = measured
                 .iter()
                 .map(|(server, rounds)| (*server, Spread::of(rounds.iter().map(|it| it[index]))))
@@ -57,27 +67,38 @@ impl Report {
                 Target::AtLeast(least) => {
                     (format!("at least {least}"), keel.map(|it| it.median >= least))
                 }
+                Target::AtMost(most) => {
+                    (format!("at most {most}"), keel.map(|it| it.median <= most))
+                }
                 Target::None => (String::new(), None),
             };
             let held = held.filter(|_| self.is_judging);
             if held == Some(false) {
-                self.missed.push(format!("{} ({figure})", row.name));
+                self.missed.push(format!("{name} ({figure})"));
             }
 
-            let mut cells = vec![row.name.clone(), figure.into()];
-            cells.extend(spreads.values().map(Spread::cell));
-            if row.is_compared() {
+            let mut cells = vec![name.into(), figure.into()];
+            if is_compared {
+                let cell = |server| spreads.get(server).map(Spread::cell).unwrap_or_default();
+                cells.extend(self.servers.iter().map(cell));
+                let ratio = ratio.filter(|_| !matches!(target, Target::AtMost(_)));
                 cells.push(ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default());
+            } else {
+                cells.extend(keel.map(Spread::cell));
             }
             cells.extend([goal, held_cell(held)]);
-            if row.is_compared() { &mut self.compared } else { &mut self.alone }.push(cells);
+            if is_compared { &mut self.compared } else { &mut self.alone }.push(cells);
         }
     }
 
-    pub(crate) fn print(&self, rounds: usize) -> Result<()> {
+    pub(crate) fn print_tables(&self) {
         let servers = self.servers.iter().map(Server::to_string);
         table(servers.chain(["Best peer ÷ Keel".into()]), &self.compared);
         table([Server::Keel.to_string()].into_iter(), &self.alone);
+    }
+
+    pub(crate) fn print(&self, rounds: usize) -> Result<()> {
+        self.print_tables();
         println!(
             "\nEach figure is the median of the rounds ({rounds}), with the least and the most."
         );

@@ -7,9 +7,13 @@ use anyhow::Result;
 use crate::{
     fairness::{self, SPIN},
     link::Transport::{self, Http, Pipes, Sockets},
+    server::{
+        Role,
+        Server::{self, Flymcprust, Keel, Rmcp, TowerMcp},
+    },
     trial::{
         Cost,
-        Tools::{self, Extras, Few, Many},
+        Tools::{self, Extras, Few, Many, Wrapped},
         Trial,
     },
     workload::{self, Case},
@@ -18,6 +22,7 @@ use crate::{
 const CPU: &str = "CPU µs";
 const P50: &str = "p50 µs";
 const NO_SLOWER: Target = Target::Lead(1.0);
+const SDKS: &[Server] = &[Flymcprust, Rmcp, TowerMcp, Keel];
 
 /// Runs one round, and gives a value for each of the row's figures.
 type Run = dyn Fn(&Trial) -> Result<Vec<f64>>;
@@ -25,6 +30,9 @@ type Run = dyn Fn(&Trial) -> Result<Vec<f64>>;
 pub(crate) struct Row {
     pub(crate) name: String,
     pub(crate) figures: Vec<(&'static str, Target)>,
+    /// Those that have the feature.
+    pub(crate) servers: &'static [Server],
+    pub(crate) role: Role,
     pub(crate) run: Box<Run>,
 }
 
@@ -36,6 +44,8 @@ pub(crate) enum Target {
     Under(f64),
     /// Keel's median is at least this.
     AtLeast(f64),
+    /// Keel's median is at most this.
+    AtMost(f64),
     None,
 }
 
@@ -46,17 +56,23 @@ impl Row {
         run: impl Fn(&Trial) -> Result<[f64; N]> + 'static,
     ) -> Self {
         let run = Box::new(move |trial: &Trial| run(trial).map(Vec::from));
-        Self { name: name.into(), figures: figures.into(), run }
+        let (servers, role) = (&[Keel], Role::Server);
+        Self { name: name.into(), figures: figures.into(), servers, role, run }
+    }
+
+    fn run_by(self, servers: &'static [Server]) -> Self {
+        Self { servers, ..self }
     }
 
     /// Whether any server but Keel runs it.
     pub(crate) fn is_compared(&self) -> bool {
-        self.figures.iter().any(|(_, target)| matches!(target, Target::Lead(_)))
+        self.servers != [Keel]
     }
 }
 
 pub(crate) fn all() -> Vec<Row> {
-    let rows = compared().into_iter().chain(reported());
+    let plain = plain_calls().into_iter().map(|row| row.run_by(&Server::ALL));
+    let rows = plain.chain(richer_calls()).chain(beside_a_typed_call()).chain(clients());
     rows.chain(fair("stdio", Pipes)).chain(fair("HTTP", Http)).collect()
 }
 
@@ -64,7 +80,7 @@ fn add() -> Vec<Case> {
     workload::add("add")
 }
 
-fn compared() -> Vec<Row> {
+fn plain_calls() -> Vec<Row> {
     let cpu = |name, transport, tools: Tools, cases: fn() -> Vec<Case>, in_flight, lead| {
         Row::new(name, [(CPU, Target::Lead(lead))], move |trial| {
             Ok([trial.load(transport, tools, cases(), in_flight)?.cpu_micros])
@@ -94,21 +110,61 @@ fn compared() -> Vec<Row> {
     ]
 }
 
-fn reported() -> Vec<Row> {
-    let row = |name, run: fn(&Trial) -> Result<Cost>| {
-        Row::new(name, [(CPU, Target::None), (P50, Target::None)], move |trial| {
-            run(trial).map(|cost| [cost.cpu_micros, cost.p50_micros])
+fn richer_calls() -> Vec<Row> {
+    let kinds: [(_, _, _, &[Server]); 3] = [
+        ("with a `Ctx`", Extras, "add_with_context", SDKS),
+        ("that waits once", Extras, "add_later", SDKS),
+        // flymcprust's transports take no middleware.
+        ("behind middleware", Wrapped, "add", &[Rmcp, TowerMcp, Keel]),
+    ];
+    let loads = [("stdio", Pipes, 1), ("HTTP", Http, 64)];
+    let rows = loads.into_iter().flat_map(|(label, transport, in_flight)| {
+        kinds.map(|(kind, tools, tool, servers)| {
+            let run = move |trial: &Trial| {
+                Ok([trial.load(transport, tools, workload::add(tool), in_flight)?.cpu_micros])
+            };
+            Row::new(format!("{label}, `add` {kind}"), [(CPU, NO_SLOWER)], run).run_by(servers)
+        })
+    });
+    rows.collect()
+}
+
+/// Each round also measures a plain `add` on the same server, to divide by.
+fn beside_a_typed_call() -> Vec<Row> {
+    let row = |name, lead, most, run: fn(&Trial) -> Result<Cost>| {
+        Row::new(name, [(CPU, lead), ("CPU ÷ a typed call's", most)], move |trial| {
+            let (cost, typed) = (run(trial)?, trial.load(Pipes, Few, add(), 1)?);
+            Ok([cost.cpu_micros, cost.cpu_micros / typed.cpu_micros])
         })
     };
     vec![
-        row("stdio, `add` for an older client", |trial| trial.older_client()),
-        row("stdio, a whole question round", |trial| trial.question_rounds()),
-        row("stdio, `add` through `Local`", |trial| {
+        row("stdio, a run-time schema", NO_SLOWER, Target::AtMost(1.5), |trial| {
+            trial.load(Pipes, Extras, workload::add("add_by_schema"), 1)
+        })
+        .run_by(SDKS),
+        row("stdio, a whole question round", NO_SLOWER, Target::AtMost(5.0), |trial| {
+            trial.question_rounds()
+        })
+        .run_by(SDKS),
+        row("stdio, a call through `Local`", Target::None, Target::AtMost(4.0), |trial| {
             trial.load(Pipes, Extras, workload::add("add_local"), 1)
         }),
-        row("stdio, `add` with a run-time schema", |trial| {
-            trial.load(Pipes, Extras, workload::add("add_by_schema"), 1)
+        row("stdio, an older client's call", Target::None, Target::None, |trial| {
+            trial.older_client()
         }),
+    ]
+}
+
+fn clients() -> Vec<Row> {
+    let row = |name, cases: fn() -> Vec<Case>, in_flight| {
+        let run = move |trial: &Trial| Ok([trial.sdk_client(cases(), in_flight)?]);
+        let row = Row::new(name, [(CPU, Target::Lead(2.0))], run).run_by(&[Rmcp, Keel]);
+        Row { role: Role::Client, ..row }
+    };
+    vec![
+        row("The client, `add`, one at a time", add, 1),
+        row("The client, `add`, 64 in flight", add, 64),
+        row("The client, a result of 256 KiB", workload::long_text, 1),
     ]
 }
 

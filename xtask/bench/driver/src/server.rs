@@ -17,6 +17,13 @@ pub(crate) enum Server {
     Keel,
 }
 
+/// Which of an SDK's programs a row measures.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    Server,
+    Client,
+}
+
 impl Server {
     pub(crate) const ALL: [Self; 5] =
         [Self::Floor, Self::Flymcprust, Self::Rmcp, Self::TowerMcp, Self::Keel];
@@ -25,8 +32,9 @@ impl Server {
         !matches!(self, Self::Floor | Self::Keel)
     }
 
-    pub(crate) fn build(self) -> Result<PathBuf> {
-        let package = format!("bench-{self}").to_lowercase();
+    pub(crate) fn build(self, role: Role) -> Result<PathBuf> {
+        let suffix = if role == Role::Client { "-client" } else { "" };
+        let package = format!("bench-{self}{suffix}").to_lowercase();
         build(&package, &package)
     }
 }

@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::{
     client::{Client, Extent},
     link::Transport,
+    sdk_client,
     workload::{self, Case, Request},
 };
 
@@ -24,6 +25,8 @@ const LAUNCHES: usize = 21;
 
 pub(crate) struct Trial<'a> {
     pub(crate) binary: &'a Path,
+    /// Keel's server, for an SDK's client to call.
+    pub(crate) upstream: &'a Path,
     pub(crate) wrapper: Option<&'a str>,
     pub(crate) extent: Extent,
 }
@@ -34,6 +37,7 @@ pub(crate) enum Tools {
     Few,
     Many,
     Extras,
+    Wrapped,
 }
 
 /// What a load cost.
@@ -71,14 +75,25 @@ impl Trial<'_> {
         tools: Tools,
         in_flight: usize,
     ) -> Result<Client> {
-        let mut words =
-            self.wrapper.unwrap_or_default().split_whitespace().map(Path::new).chain([self.binary]);
-        let mut command = Command::new(words.next().expect("the binary is among them"));
-        command.args(words).arg(match tools {
+        let tools = match tools {
             Tools::Few => "few",
             Tools::Many => "many",
             Tools::Extras => "extras",
-        });
+            Tools::Wrapped => "wrapped",
+        };
+        self.start_with(transport, &[Path::new(tools)], in_flight)
+    }
+
+    pub(crate) fn start_with(
+        &self,
+        transport: Transport,
+        arguments: &[&Path],
+        in_flight: usize,
+    ) -> Result<Client> {
+        let mut words =
+            self.wrapper.unwrap_or_default().split_whitespace().map(Path::new).chain([self.binary]);
+        let mut command = Command::new(words.next().expect("the binary is among them"));
+        command.args(words).args(arguments);
         // Neither a server nor its loader should depend on what cargo or the shell has set.
         if self.wrapper.is_none() {
             command.env_clear();
@@ -106,6 +121,16 @@ impl Trial<'_> {
             (self.start(Transport::Pipes, Tools::Few, 1)?, workload::older_add());
         client.initialize()?;
         self.cost(client, |client, extent| client.load(&mut cases, 1, extent))
+    }
+
+    /// The CPU µs that an SDK's client takes for each call.
+    pub(crate) fn sdk_client(&self, mut cases: Vec<Case>, in_flight: usize) -> Result<f64> {
+        let arguments = [self.upstream, Path::new("extras")];
+        let mut client = self.start_with(Transport::Pipes, &arguments, 1)?;
+        sdk_client::load(&mut client, &mut cases, in_flight, self.extent.warm_up())?;
+        let (_, cpu_micros) = sdk_client::load(&mut client, &mut cases, in_flight, self.extent)?;
+        client.finish()?;
+        Ok(cpu_micros)
     }
 
     /// Counts the request that asks and the one that answers as one.
@@ -165,9 +190,11 @@ fn question_round(client: &mut Client, a: usize) -> Result<Duration> {
     let (first, began) = (request(params.clone()), Instant::now());
     let asked = client.ask(&first)?;
     let is_asked = asked["inputRequests"]["confirm"]["method"] == "elicitation/create";
-    ensure!(is_asked && asked["requestState"].is_string(), "no question: {asked}");
+    ensure!(is_asked, "no question: {asked}");
 
-    params["requestState"] = asked["requestState"].clone();
+    if let Some(state) = asked.get("requestState") {
+        params["requestState"] = state.clone();
+    }
     params["inputResponses"] =
         json!({ "confirm": { "action": "accept", "content": { "approved": true } } });
     let result = client.ask(&request(params))?;

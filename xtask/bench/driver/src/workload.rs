@@ -202,6 +202,11 @@ pub(crate) fn echo() -> Vec<Case> {
     (0..2).map(case).collect()
 }
 
+pub(crate) fn long_text() -> Vec<Case> {
+    let text = "\tlet path_0000 = \"café\\menu\"; // one line of the text to echo.\n".repeat(4096);
+    vec![Case::text(Request::call("long_text", json!({})), text)]
+}
+
 pub(crate) fn list() -> Vec<Case> {
     vec![Case::new(Request::new("tools/list", json!({}), json!({})), Expected::Tools(200))]
 }

@@ -1,5 +1,7 @@
 //! The benchmark's server on flymcprust: `serve_stdio`, or its own HTTP server.
 
+mod extras;
+
 use bench_common::{Add, Item, Launch, Lookup, Order, Outcome, Receipt, Tools, http, lookups};
 use flymcprust::{
     IntoToolResult, Json, Server, ToolDef, ToolError, tool,
@@ -45,6 +47,9 @@ async fn main() -> Outcome {
         for (name, description) in lookups() {
             builder = builder.tool_def(lookup(&name, &description)?);
         }
+    }
+    if launch.tools == Tools::Extras {
+        builder = extras::register(builder)?;
     }
     let server = builder.build()?;
 

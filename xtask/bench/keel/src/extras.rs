@@ -1,4 +1,4 @@
-//! The tools of the rows that only Keel has.
+//! One tool for each further feature that a row measures.
 
 use std::{
     hint, io,
@@ -7,13 +7,16 @@ use std::{
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
-use bench_common::Add;
+use bench_common::{Add, Approval, QUESTION, add_schema};
 use mcp_macros::tool;
 use mcp_server::{Ctx, Local, ServerBuilder, State, Tool, ToolError};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(crate) fn register(builder: ServerBuilder) -> io::Result<ServerBuilder> {
     let tools = [
+        add_with_context::tool(),
+        add_later::tool(),
+        long_text::tool(),
         add_confirmed::tool(),
         add_local::tool(),
         add_by_schema(),
@@ -25,15 +28,28 @@ pub(crate) fn register(builder: ServerBuilder) -> io::Result<ServerBuilder> {
     Ok(tools.into_iter().fold(builder, ServerBuilder::tool))
 }
 
-#[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Approval {
-    approved: bool,
+/// Adds two numbers, unless the call is cancelled.
+#[tool]
+async fn add_with_context(ctx: Ctx, a: i64, b: i64) -> String {
+    if ctx.is_cancelled() { String::new() } else { Add { a, b }.run() }
+}
+
+/// Adds two numbers, after a wait.
+#[tool]
+async fn add_later(a: i64, b: i64) -> String {
+    Add { a, b }.run_later().await
+}
+
+/// Gives 256 KiB of text.
+#[tool]
+async fn long_text() -> String {
+    "\tlet path_0000 = \"café\\menu\"; // one line of the text to echo.\n".repeat(4096)
 }
 
 /// Adds two numbers, once the user agrees.
 #[tool]
 async fn add_confirmed(ctx: Ctx, a: i64, b: i64) -> Result<String, ToolError> {
-    let answer: Approval = ctx.elicit("confirm", "Add them?").await?;
+    let answer: Approval = ctx.elicit("confirm", QUESTION).await?;
     if !answer.approved {
         return Err(ToolError::user("The user said no."));
     }
@@ -49,12 +65,7 @@ async fn add_local(_engine: Rc<Engine>, a: i64, b: i64) -> String {
 }
 
 fn add_by_schema() -> Tool {
-    let schema = json!({
-        "type": "object",
-        "properties": { "a": { "type": "integer" }, "b": { "type": "integer" } },
-        "required": ["a", "b"],
-    });
-    Tool::with_schema("add_by_schema", schema, |_: Ctx, arguments: Value| async move {
+    Tool::with_schema("add_by_schema", add_schema(), |_: Ctx, arguments: Value| async move {
         Ok(serde_json::from_value::<Add>(arguments)?.run())
     })
 }

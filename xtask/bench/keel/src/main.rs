@@ -2,7 +2,9 @@
 
 mod extras;
 
-use bench_common::{Add, Item, Launch, Lookup, Order, Outcome, Receipt, Tools, lookups};
+use bench_common::{
+    Add, Item, Launch, Lookup, Order, Outcome, Receipt, Tools, count_call, lookups,
+};
 use mcp_macros::tool;
 use mcp_server::{Json, Server, Tool};
 
@@ -36,6 +38,10 @@ async fn main() -> Outcome {
             builder.tool(tool.description(description))
         }),
         Tools::Extras => extras::register(few)?,
+        Tools::Wrapped => few.around(|_, next| {
+            count_call();
+            next.run()
+        }),
     };
     match launch.address {
         Some(address) => mcp_transport_http::serve(builder.build()?, address).await?,

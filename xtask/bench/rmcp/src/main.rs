@@ -1,17 +1,23 @@
 //! The benchmark's server on rmcp: `stdio_pipes`, or stateless JSON replies straight on hyper.
 
+mod extras;
+
 use std::sync::Arc;
 
-use bench_common::{Add, Echo, Launch, Lookup, Order, Outcome, Receipt, Tools, http, lookups};
+use bench_common::{
+    Add, Echo, Launch, Lookup, Order, Outcome, Receipt, Tools, count_call, http, lookups,
+};
 use hyper_util::service::TowerToHyperService;
 use rmcp::{
-    Json, ServerHandler, ServiceExt,
+    ErrorData, Json, RoleServer, ServerHandler, ServiceExt,
     handler::server::{
         common::schema_for_type,
         router::tool::{ToolRoute, ToolRouter},
+        tool::ToolCallContext,
         wrapper::Parameters,
     },
-    model::Tool,
+    model::{CallToolRequestParams, CallToolResponse, Tool},
+    service::RequestContext,
     tool, tool_handler, tool_router,
     transport::{
         StreamableHttpServerConfig, StreamableHttpService, io::stdio_pipes,
@@ -23,6 +29,7 @@ use rmcp::{
 #[derive(Clone, Copy)]
 struct Bench {
     router: &'static ToolRouter<Self>,
+    counts_calls: bool,
 }
 
 #[tool_router]
@@ -47,7 +54,19 @@ impl Bench {
 }
 
 #[tool_handler(router = self.router, name = "bench", version = "1.0.0")]
-impl ServerHandler for Bench {}
+impl ServerHandler for Bench {
+    /// rmcp has no middleware but this method.
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if self.counts_calls {
+            count_call();
+        }
+        self.router.call(ToolCallContext::new(self, request, context)).await
+    }
+}
 
 #[tokio::main]
 async fn main() -> Outcome {
@@ -59,7 +78,11 @@ async fn main() -> Outcome {
             router.add_route(ToolRoute::new(tool, |Parameters(it): Parameters<Lookup>| it.run()));
         }
     }
-    let bench = Bench { router: Box::leak(Box::new(router)) };
+    if launch.tools == Tools::Extras {
+        router.merge(extras::router());
+    }
+    let counts_calls = launch.tools == Tools::Wrapped;
+    let bench = Bench { router: Box::leak(Box::new(router)), counts_calls };
 
     let Some(address) = launch.address else {
         bench.serve(stdio_pipes()).await?.waiting().await?;

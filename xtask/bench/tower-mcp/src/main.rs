@@ -1,9 +1,15 @@
 //! The benchmark's server on tower-mcp: stdio on the reactor, or JSON replies straight on hyper.
 
-use bench_common::{Add, Echo, Launch, Lookup, Order, Outcome, Receipt, Tools, http, lookups};
+mod extras;
+
+use bench_common::{
+    Add, Echo, Launch, Lookup, Order, Outcome, Receipt, Tools, count_call, http, lookups,
+};
 use hyper_util::service::TowerToHyperService;
+use tower::util::MapRequestLayer;
 use tower_mcp::{
-    CallToolResult, HttpTransport, McpRouter, StdioPipes, StdioTransport, ToolBuilder,
+    CallToolResult, HttpTransport, McpRouter, RouterRequest, StdioPipes, StdioTransport,
+    ToolBuilder,
 };
 
 /// `CallToolResult::from_serialize` would indent the text, which is more work than the others do.
@@ -12,6 +18,11 @@ async fn price(order: Order) -> tower_mcp::Result<CallToolResult> {
     let mut result = CallToolResult::text(serde_json::to_string(&receipt)?);
     result.structured_content = Some(serde_json::to_value(receipt)?);
     Ok(result)
+}
+
+fn counted(request: RouterRequest) -> RouterRequest {
+    count_call();
+    request
 }
 
 #[tokio::main]
@@ -40,12 +51,21 @@ async fn main() -> Outcome {
             router = router.tool(lookup.build());
         }
     }
+    if launch.tools == Tools::Extras {
+        router = extras::register(router)?;
+    }
+    let middleware = (launch.tools == Tools::Wrapped).then_some(MapRequestLayer::new(counted));
 
     let Some(address) = launch.address else {
         // `Shared` keeps sockets off the blocking pool, as well as pipes.
         let transport = StdioTransport::without_server_notifications(router);
-        return Ok(transport.pipes(StdioPipes::Shared).run().await?);
+        let mut transport = transport.pipes(StdioPipes::Shared);
+        return Ok(match middleware {
+            Some(middleware) => transport.layer(middleware).run().await?,
+            None => transport.run().await?,
+        });
     };
-    let service = HttpTransport::new(router).into_router_at("/mcp");
+    let transport = middleware.into_iter().fold(HttpTransport::new(router), HttpTransport::layer);
+    let service = transport.into_router_at("/mcp");
     Ok(http::serve(address, TowerToHyperService::new(service)).await?)
 }

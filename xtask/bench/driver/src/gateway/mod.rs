@@ -20,7 +20,7 @@ use self::{
 };
 use crate::{
     Options, ROUNDS,
-    server::{self, Server},
+    server::{Role, Server},
     workload::{self, Case},
 };
 
@@ -45,11 +45,11 @@ pub(crate) fn compare(options: &Options) -> Result<()> {
     let mut proxies = Proxy::value_variants().to_vec();
     proxies.retain(|proxy| options.proxies.is_empty() || options.proxies.contains(proxy));
 
-    let upstream = Server::Keel.build()?;
+    let upstream = Server::Keel.build(Role::Server)?;
     let mut subjects = vec![
         (Subject::Direct, upstream.clone()),
         (Subject::Server, upstream.clone()),
-        (Subject::Client, server::build("bench-client", "bench-client")?),
+        (Subject::Client, Server::Keel.build(Role::Client)?),
     ];
     for &proxy in &proxies {
         subjects.push((Subject::Proxy(proxy), proxy.prepare()?));

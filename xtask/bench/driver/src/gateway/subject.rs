@@ -7,14 +7,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde_json::json;
 
 use super::{Proxy, Workload};
 use crate::{
     ROUND,
     client::{Client, Extent},
     link::{Transport, http},
+    sdk_client,
     trial::Cost,
     workload::{Case, Request},
 };
@@ -93,10 +94,10 @@ impl Running {
 
     pub(super) fn round(&mut self) -> Result<Sample> {
         let (calls, cpu_micros, p50_micros) = if self.subject == Subject::Client {
-            let before = self.client.process.cpu()?;
-            let calls = self.load_through_client()?;
-            let cpu = self.client.process.cpu()? - before;
-            (calls, cpu.as_secs_f64() * 1e6 / calls as f64, None)
+            let (cases, extent) = (&mut self.cases, Extent::Time(ROUND));
+            let (calls, cpu_micros) =
+                sdk_client::load(&mut self.client, cases, self.in_flight, extent)?;
+            (calls, cpu_micros, None)
         } else {
             let cost = Cost::of(&mut self.client, |client| {
                 client.load(&mut self.cases, self.in_flight, Extent::Time(ROUND))
@@ -104,21 +105,6 @@ impl Running {
             (cost.requests, cost.cpu_micros, Some(cost.p50_micros))
         };
         Ok(Sample { calls, cpu_micros, p50_micros, peak_mib: self.client.process.peak_mib()? })
-    }
-
-    /// Has `bench-client` make the calls, checks their results, and gives their number.
-    fn load_through_client(&mut self) -> Result<usize> {
-        let calls: Vec<Value> =
-            self.cases.iter().map(|case| case.request.params()).collect::<Result<_>>()?;
-        let load = json!({ "calls": calls, "in_flight": self.in_flight, "time": ROUND });
-        let reply = self.client.ask(&Request::bare("load", &load))?;
-        let count = reply["count"].as_u64().context("a reply with no count")? as usize;
-        let results = reply["results"].as_array().context("a reply with no results")?;
-        ensure!(results.len() == count.min(self.cases.len()), "some results are missing");
-        for (case, result) in self.cases.iter_mut().zip(results) {
-            case.check(&result.to_string())?;
-        }
-        Ok(count)
     }
 }
 
