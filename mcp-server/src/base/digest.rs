@@ -5,7 +5,7 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::base::token::hex;
+use crate::base::{json::sorted_members, token::hex};
 
 pub(crate) fn of(value: &Value) -> [u8; 32] {
     let mut hash = Sha256::new();
@@ -47,9 +47,7 @@ fn feed(hash: &mut Sha256, value: &Value) {
         }
         Value::Object(members) => {
             head(b'o', members.len());
-            let mut members: Vec<_> = members.iter().collect();
-            members.sort_unstable_by_key(|(key, _)| *key);
-            for (key, member) in members {
+            for (key, member) in sorted_members(members) {
                 hash.update((key.len() as u64).to_be_bytes());
                 hash.update(key);
                 feed(hash, member);

@@ -2,11 +2,19 @@
 
 use mcp_protocol::{frame::MAX_DEPTH, scan::Cursor};
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 /// Encodes one of the crate's own types. That fails only for a map whose keys are no strings, and
 /// none of them has one.
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("has only string keys")
+}
+
+/// An object's members by name. serde_json's own order depends on its `preserve_order` feature.
+pub(crate) fn sorted_members(object: &Map<String, Value>) -> Vec<(&String, &Value)> {
+    let mut members: Vec<_> = object.iter().collect();
+    members.sort_unstable_by_key(|(name, _)| *name);
+    members
 }
 
 /// The text of an object without the members whose names are `unwanted`. `None` if `json` is no

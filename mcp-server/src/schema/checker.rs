@@ -1,18 +1,20 @@
 //! Decoding arguments against a compiled input schema.
 
+use std::ptr;
+
 use mcp_protocol::frame::MAX_DEPTH;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
     alias::{Aliases, TryDecode},
-    digits,
+    digits::OriginalDigits,
     header::HeaderParam,
     ignored::ParameterNames,
     mend::{Mending, mend_at},
     rules::{ROOT, Rules, SchemaOrigin},
     scan,
-    untagged::{DiscardedErrors, UntaggedCheck},
+    untagged::{CountErrors, DiscardedErrors, UntaggedCheck},
     validator::Validator,
     wording::{clip, line},
 };
@@ -33,87 +35,103 @@ pub(crate) struct Checker {
     pub(super) stand_in: Option<&'static str>,
 }
 
+/// Decodes as a handler's type, and keeps only what that shows of the arguments. With these, little
+/// of the checker is generic, which makes a server of many tools quicker to build.
+#[derive(Clone, Copy)]
+pub(crate) struct Probes {
+    complaint: TryDecode,
+    count_errors: CountErrors,
+}
+
+impl Probes {
+    pub(crate) fn of<T: DeserializeOwned>() -> Self {
+        Self { complaint: complaint::<T>, count_errors: DiscardedErrors::of::<T> }
+    }
+}
+
+/// Decodes JSON text as a handler's type, and keeps the value.
+type Keep<'a> = &'a mut dyn FnMut(&str) -> serde_json::Result<()>;
+
 impl Checker {
     /// Decodes the JSON text of a call's arguments. The error is written for a model.
     pub(crate) fn decode<T: DeserializeOwned>(
         &self,
         arguments: Option<&str>,
         mending: Mending,
-        mut budget: ValueBudget,
+        budget: ValueBudget,
     ) -> Result<T, String> {
+        let mut decoded = None;
+        let keep = &mut |text: &str| {
+            decoded = Some(serde_json::from_str(text)?);
+            Ok(())
+        };
+        self.decode_with(arguments.unwrap_or("{}"), mending, budget, Probes::of::<T>(), keep)?;
+        Ok(decoded.expect("it succeeds only after a value is kept"))
+    }
+
+    /// Like [`Self::decode`], for a handler that takes any JSON, which then needs no second parse.
+    pub(crate) fn decode_any(
+        &self,
+        arguments: Option<&str>,
+        mending: Mending,
+        budget: ValueBudget,
+    ) -> Result<Value, String> {
         let text = arguments.unwrap_or("{}");
+        if self.fits_as_it_is(text, budget)
+            && let Ok(decoded) = serde_json::from_str(text)
+        {
+            return Ok(decoded);
+        }
+        self.conform(text, mending, budget, Probes::of::<Value>())
+    }
+
+    /// The arguments as [`Self::decode`] gives them to serde. `None` if it would refuse them.
+    pub(crate) fn mended(
+        &self,
+        arguments: Option<&str>,
+        mending: Mending,
+        budget: ValueBudget,
+        probes: Probes,
+    ) -> Option<Value> {
+        self.conform(arguments.unwrap_or("{}"), mending, budget, probes).ok()
+    }
+
+    fn fits_as_it_is(&self, text: &str, budget: ValueBudget) -> bool {
         // The values of a message have been counted already, as if they all went into structs.
-        if self.validator.is_none()
+        (self.validator.is_none() || self.rules.are_complete())
             && self.untagged.is_none()
             && (self.target == Target::Structs
                 || budget.surely_covers(text)
                 || budget.check_tree(&[text]).is_ok())
             && scan::fits(&self.rules, text)
-            && let Ok(decoded) = serde_json::from_str(self.stand_in.unwrap_or(text))
-        {
-            return Ok(decoded);
-        }
-        spend(&mut budget, text)?;
-        self.mend_and_decode(parse(text)?, text, mending, budget)
     }
 
-    /// Decodes arguments that are already parsed, with the same outcome as [`Self::decode`].
-    pub(crate) fn decode_value<T: DeserializeOwned>(
+    fn decode_with(
         &self,
-        arguments: Value,
-        mending: Mending,
-        mut budget: ValueBudget,
-    ) -> Result<T, String> {
-        let text = arguments.to_string();
-        spend(&mut budget, &text)?;
-        self.mend_and_decode(arguments, &text, mending, budget)
-    }
-
-    /// The arguments as [`Self::decode`] gives them to serde. `None` if it would refuse them.
-    pub(crate) fn mended<T: DeserializeOwned>(
-        &self,
-        arguments: Option<&str>,
-        mending: Mending,
-        mut budget: ValueBudget,
-    ) -> Option<Value> {
-        let text = arguments.unwrap_or("{}");
-        spend(&mut budget, text).ok()?;
-        self.conform(parse(text).ok()?, text, mending, budget, complaint::<T>).ok()
-    }
-
-    /// `sent` is the text that `arguments` were parsed from, and `budget` is what is left after it.
-    fn mend_and_decode<T: DeserializeOwned>(
-        &self,
-        arguments: Value,
         sent: &str,
         mending: Mending,
         budget: ValueBudget,
-    ) -> Result<T, String> {
-        let arguments = self.conform(arguments, sent, mending, budget, complaint::<T>)?;
-        // The handler of a hand-written schema takes the `Value`, so it need not be copied.
-        if self.rules.origin == SchemaOrigin::Written {
-            return T::deserialize(arguments).map_err(|error| invalid_arguments(&[error]));
+        probes: Probes,
+        keep: Keep<'_>,
+    ) -> Result<(), String> {
+        if self.fits_as_it_is(sent, budget) && keep(self.stand_in.unwrap_or(sent)).is_ok() {
+            return Ok(());
         }
-        let decoded = T::deserialize(&arguments).or_else(|_| {
-            // Decode again, from text. A `Value` cannot hold a 128-bit integer, but text can. Text
-            // also gives better errors: under `arbitrary_precision`, a `Value` says only "invalid
-            // number".
-            let text = digits::restore(&arguments, sent);
-            let mut source = serde_json::Deserializer::from_str(&text);
-            serde_path_to_error::deserialize(&mut source).map_err(|error| {
-                let problem = match stopped_inside_number(error.inner(), &text) {
-                    true => "a 128-bit integer must be written with all its digits".to_owned(),
-                    false => clip(&problem(error.inner()), 400),
-                };
-                invalid_arguments(&[line(&error.path().to_string(), &problem)])
-            })
-        })?;
-        if let Some(untagged) = &self.untagged {
-            untagged
-                .check(&arguments, DiscardedErrors::of::<T>)
-                .map_err(|fault| invalid_arguments(&[fault]))?;
+        let arguments = self.conform(sent, mending, budget, probes)?;
+        // The type is decoded from text, since a `Value` cannot hold a 128-bit integer.
+        let digits = OriginalDigits::find(&arguments, sent);
+        let (text, count_errors) =
+            (digits.text_of(&arguments), || (probes.count_errors)(&arguments, &digits));
+        if let Err(error) = keep(&text) {
+            let problem = match stopped_inside_number(&error, &text) {
+                true => "a 128-bit integer must be written with all its digits".to_owned(),
+                false => clip(&problem(&error), 400),
+            };
+            let path = count_errors().err().and_then(|refused| path_to(refused, &arguments));
+            return Err(invalid_arguments(&[line(&path.unwrap_or_default(), &problem)]));
         }
-        Ok(decoded)
+        let Some(untagged) = &self.untagged else { return Ok(()) };
+        untagged.check(&arguments, &|| count_errors().ok()).map_err(|it| invalid_arguments(&[it]))
     }
 
     pub(crate) fn header_params(&self) -> &[HeaderParam] {
@@ -128,15 +146,16 @@ impl Checker {
         self.target
     }
 
-    /// Mends `arguments`, and checks them against every rule of the schema.
+    /// Parses and mends the arguments, and checks them against every rule of the schema.
     fn conform(
         &self,
-        mut arguments: Value,
         sent: &str,
         mending: Mending,
-        budget: ValueBudget,
-        decode: TryDecode,
+        mut budget: ValueBudget,
+        probes: Probes,
     ) -> Result<Value, String> {
+        spend(&mut budget, sent)?;
+        let mut arguments = parse(sent)?;
         if let Some(text) = self.stand_in {
             return parse(text);
         }
@@ -144,7 +163,8 @@ impl Checker {
         if arguments.is_null() || (mending == Mending::On && is_nothing) {
             arguments = json!({});
         }
-        let aliases = (self.rules.origin == SchemaOrigin::Derived).then(|| Aliases::new(decode));
+        let aliases =
+            (self.rules.origin == SchemaOrigin::Derived).then(|| Aliases::new(probes.complaint));
         mend_at(&self.rules, ROOT, &mut arguments, mending, budget, aliases)
             .map_err(|faults| invalid_arguments(&faults))?;
         // A header parameter that was absent before mending and is present now was sent under an
@@ -178,7 +198,23 @@ fn parse(text: &str) -> Result<Value, String> {
 
 /// serde's error for decoding `text` as a `T`, if there is one.
 fn complaint<T: DeserializeOwned>(text: &str) -> Option<String> {
-    serde_json::from_str::<T>(text).err().as_ref().map(problem)
+    match serde_json::from_str::<T>(text) {
+        Ok(_) => None,
+        Err(error) => Some(problem(&error)),
+    }
+}
+
+/// The steps from `root` to the value inside it that has this address.
+fn path_to(address: *const Value, root: &Value) -> Option<String> {
+    match root {
+        _ if ptr::eq(root, address) => Some(String::new()),
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(name, field)| Some(format!(".{name}{}", path_to(address, field)?))),
+        Value::Array(items) => (items.iter().enumerate())
+            .find_map(|(index, item)| Some(format!("[{index}]{}", path_to(address, item)?))),
+        _ => None,
+    }
 }
 
 /// Whether serde_json failed on a 128-bit integer that has a fraction or an exponent. It stops at

@@ -1,6 +1,9 @@
 //! Turning a schema into its [`Rules`].
 
-use std::{cmp::Ordering, collections::HashMap};
+use std::{
+    cmp::Ordering,
+    collections::{HashMap, HashSet},
+};
 
 use serde_json::{Value, json};
 
@@ -30,12 +33,16 @@ const VALIDATOR_ONLY: &[&str] = &[
     "unevaluatedProperties",
 ];
 
+/// Keywords that mean something else under an older `$schema`. The rules read them as 2020-12 does.
+const DIFFERENT_IN_OLDER_DRAFTS: &[&str] = &["contentEncoding", "contentMediaType", "prefixItems"];
+
 impl Rules {
     pub(super) fn compile(document: &Value, origin: SchemaOrigin) -> Self {
         let rules = Self {
             origin,
             nodes: vec![summarized(Node::default())],
             unenforced: Vec::new(),
+            is_approximate: false,
             faults: Vec::new(),
         };
         let mut compiler = Compiler { document, rules, ids: HashMap::new(), queue: Vec::new() };
@@ -123,6 +130,8 @@ impl Compiler<'_> {
             node.bounds.push(Bound { limit, words, holds });
             Ok::<_, &'static str>(())
         };
+        self.rules.is_approximate |=
+            DIFFERENT_IN_OLDER_DRAFTS.contains(&keyword) && self.document.get("$schema").is_some();
         match keyword {
             "exclusiveMinimum" | "exclusiveMaximum" if value.is_boolean() => {
                 self.rules.unenforced.push(at.into());
@@ -217,12 +226,13 @@ impl Compiler<'_> {
                 // The rules treat `oneOf` as `anyOf`. That is exact for an enum's variants, which
                 // exclude each other. Hand-written branches may overlap, so they need the full
                 // validator.
-                let is_choice = |branch: &Value| branch.get("const").is_some();
-                if keyword == "oneOf"
-                    && self.rules.origin == SchemaOrigin::Written
-                    && !list(value).iter().all(is_choice)
-                {
-                    self.rules.unenforced.push(at.into());
+                if keyword == "oneOf" && self.rules.origin == SchemaOrigin::Written {
+                    if !list(value).iter().all(|branch| branch.get("const").is_some()) {
+                        self.rules.unenforced.push(at.into());
+                    }
+                    let texts = list(value).iter().filter_map(|branch| branch["const"].as_str());
+                    self.rules.is_approximate |=
+                        texts.collect::<HashSet<_>>().len() < list(value).len();
                 }
             }
             "$ref" => match local_pointer(value) {

@@ -12,7 +12,8 @@ use mcp_protocol::{
 use serde_json::Value;
 
 /// The digits that the client wrote for each rounded integer, by the address of its `Value`.
-type OriginalDigits = HashMap<*const Value, String>;
+#[derive(Default)]
+pub(super) struct OriginalDigits(HashMap<*const Value, String>);
 
 /// Whether `text` is an integer as JSON writes one, with no fraction or exponent.
 pub(super) fn is_integer(text: &str) -> bool {
@@ -20,14 +21,25 @@ pub(super) fn is_integer(text: &str) -> bool {
     !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The JSON text of `mended`, with each rounded integer written as it was in `sent`, the text that
-/// `mended` was parsed from.
-pub(super) fn restore(mended: &Value, sent: &str) -> String {
-    let (mut originals, mut text) = (OriginalDigits::new(), String::new());
-    // `sent` has been parsed, so the walk cannot fail.
-    _ = collect(mended, &mut Cursor::new(sent, MAX_DEPTH), &mut originals);
-    write(mended, &originals, &mut text);
-    text
+impl OriginalDigits {
+    /// `sent` is the text that `mended` was parsed from.
+    pub(super) fn find(mended: &Value, sent: &str) -> Self {
+        let mut originals = Self::default();
+        // `sent` has been parsed, so the walk cannot fail.
+        _ = collect(mended, &mut Cursor::new(sent, MAX_DEPTH), &mut originals);
+        originals
+    }
+
+    pub(super) fn of(&self, value: &Value) -> Option<&str> {
+        self.0.get(&ptr::from_ref(value)).map(String::as_str)
+    }
+
+    /// The JSON text of `mended`, with each rounded integer written as it was sent.
+    pub(super) fn text_of(&self, mended: &Value) -> String {
+        let mut text = String::new();
+        write(mended, self, &mut text);
+        text
+    }
 }
 
 /// Walks a value and the text that it came from together, and records the digits of each rounded
@@ -57,8 +69,8 @@ fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut OriginalDigit
         (_, Value::Number(number)) if number.is_f64() => {
             let written = cursor.span(Cursor::skip)?;
             // Of a key that is sent twice, only the last value counts.
-            originals.remove(&ptr::from_ref(value));
-            originals.extend(is_integer(written).then(|| (ptr::from_ref(value), written.into())));
+            originals.0.remove(&ptr::from_ref(value));
+            originals.0.extend(is_integer(written).then(|| (ptr::from_ref(value), written.into())));
         }
         _ => cursor.skip()?,
     }
@@ -84,7 +96,7 @@ fn write(value: &Value, originals: &OriginalDigits, text: &mut String) {
             }
             text.push(']');
         }
-        _ => match originals.get(&ptr::from_ref(value)) {
+        _ => match originals.of(value) {
             Some(digits) => text.push_str(digits),
             None => _ = write!(text, "{value}"),
         },

@@ -1,6 +1,9 @@
 //! Elicitation forms: flat schemas that a client can show, and the answers to them.
 
-use schemars::JsonSchema;
+use std::{any, collections::BTreeMap, sync::Arc};
+
+use parking_lot::RwLock;
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -24,8 +27,30 @@ pub(crate) struct Form {
 }
 
 impl Form {
-    pub(crate) fn derived<T: JsonSchema>() -> Result<Self, String> {
-        let mut whole = derive::<T>(Purpose::OpenInput);
+    pub(crate) fn derived<T: JsonSchema>() -> Result<Arc<Self>, String> {
+        Self::recall(any::type_name::<T>(), T::json_schema, derive::<T>)
+    }
+
+    /// The type's last form, unless schemars now generates something else. That is rare, but a
+    /// default can come from a function, and two types can have one name. Generating costs far less
+    /// than making a form of the result.
+    fn recall(
+        name: &'static str,
+        generate: fn(&mut SchemaGenerator) -> Schema,
+        derive: fn(Purpose) -> Value,
+    ) -> Result<Arc<Self>, String> {
+        static KNOWN: RwLock<BTreeMap<&str, (Schema, Arc<Form>)>> = RwLock::new(BTreeMap::new());
+        let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
+        let generated = generate(&mut settings.into_generator());
+        if let Some((_, form)) = KNOWN.read().get(name).filter(|(known, _)| *known == generated) {
+            return Ok(form.clone());
+        }
+        let form = Arc::new(Self::of_whole(derive(Purpose::OpenInput))?);
+        KNOWN.write().insert(name, (generated, form.clone()));
+        Ok(form)
+    }
+
+    fn of_whole(mut whole: Value) -> Result<Self, String> {
         let schema = flat(&whole)?;
         bound_each_f32(&mut whole);
         Ok(Self { schema, rules: Rules::compile(&flat(&whole)?, SchemaOrigin::Written) })

@@ -25,7 +25,7 @@ use super::{
     report::{MAX_FAULTS, Mismatch, PathStep, ValueFault, ValueProblem},
     rules::{Node, NodeId, ROOT, Rules, SchemaOrigin, Type, UnknownFields, type_of},
 };
-use crate::base::{Unparsed, ValueBudget};
+use crate::base::{Unparsed, ValueBudget, json::sorted_members};
 
 /// The most rounds for one value. A round decodes one level of JSON inside strings, or resolves one
 /// level of aliases.
@@ -354,9 +354,7 @@ impl<'a> MendWalk<'a> {
         let node = &self.rules.nodes[id];
         let mut verdict = Verdict::default();
         // Sorted, so that `preserve_order` does not change which faults are reported.
-        let mut sorted: Vec<_> = fields.iter().collect();
-        sorted.sort_unstable_by_key(|(name, _)| *name);
-        for (name, value) in sorted {
+        for (name, value) in sorted_members(fields) {
             if verdict.faults.len() < MAX_FAULTS {
                 verdict.and(self.field(id, name, value).under(PathStep::Field(name)));
             }

@@ -58,11 +58,18 @@ pub(super) struct Rules {
     pub(super) nodes: Vec<Node>,
     /// The JSON Pointers of the keywords that the nodes do not enforce.
     pub(super) unenforced: Vec<String>,
+    /// Whether the schema has a keyword that the nodes may read more loosely than the validator.
+    pub(super) is_approximate: bool,
     /// What is malformed in the schema, or cannot be compiled without the `validation` feature.
     pub(super) faults: Vec<SchemaFault>,
 }
 
 impl Rules {
+    /// Whether a value that the scan finds to fit needs no validator.
+    pub(super) fn are_complete(&self) -> bool {
+        self.unenforced.is_empty() && !self.is_approximate
+    }
+
     /// Whether the client chooses the keys of some object, or the shape of some value.
     pub(super) fn admits_maps(&self) -> bool {
         self.nodes[ROOT..].iter().any(|node| {

@@ -32,8 +32,8 @@
 //!   in a row;
 //! - a value for which step 6 took the wrong alternative.
 //!
-//! Callers skip the scan if the schema has the full validator or the check of untagged enums, since
-//! both need a `Value`.
+//! Callers skip the scan if the schema needs the full validator or the check of untagged enums,
+//! since both take a `Value`.
 //!
 //! Other modules use only [`fits`]. The `inline` attributes keep the common cases in
 //! one loop, and the rare ones out of it. docs/performance.md has what the scan gains.

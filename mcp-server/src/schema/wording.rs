@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::base::json::sorted_members;
+
 /// Words one fault as a line of bounded length. `path` leads to the value, and is empty for the
 /// root.
 pub(super) fn line(path: &str, problem: &str) -> String {
@@ -23,8 +25,7 @@ pub(super) fn preview(value: &Value) -> String {
         Value::Array(items) if items.len() > 4 => format!("an array of {} items", items.len()),
         Value::Array(items) => format!("[{}]", join(items.iter().map(flat), ", ")),
         Value::Object(fields) => {
-            let mut fields: Vec<_> = fields.iter().collect();
-            fields.sort_unstable_by_key(|(name, _)| *name);
+            let fields = sorted_members(fields);
             let shown = fields.iter().map(|(name, v)| format!("{:?}: {}", clip(name, 40), flat(v)));
             clip(&format!("{{{}}}", join(shown, ", ")), 200)
         }

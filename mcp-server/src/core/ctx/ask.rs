@@ -96,7 +96,7 @@ impl Ctx {
         message: impl Into<String>,
     ) -> Result<Elicitation<T>, ToolError> {
         let form = Form::derived::<T>().map_err(|fault| bad_form(key, &fault))?;
-        self.ask_form(key, message.into(), form, |fields| decode(key, fields.into())).await
+        self.ask_form(key, message.into(), &form, |fields| decode(key, fields.into())).await
     }
 
     /// Asks with a hand-written form, which can have defaults, titled choices and multi-selects.
@@ -108,7 +108,7 @@ impl Ctx {
         schema: Value,
     ) -> Result<Elicitation<Map<String, Value>>, ToolError> {
         let form = Form::written(schema).map_err(|fault| bad_form(key, &fault))?;
-        self.ask_form(key, message.into(), form, Ok).await
+        self.ask_form(key, message.into(), &form, Ok).await
     }
 
     /// Asks the user to open a page, for what must not pass through the client, such as a
@@ -173,7 +173,7 @@ impl Ctx {
         &self,
         key: &str,
         message: String,
-        form: Form,
+        form: &Form,
         accept: impl FnOnce(JsonObject) -> Result<T, ToolError>,
     ) -> Result<Elicitation<T>, ToolError> {
         let params = ElicitRequestFormParams::new(message, form.schema.clone());

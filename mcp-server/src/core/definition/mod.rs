@@ -106,6 +106,7 @@ macro_rules! common_impls {
 mod arguments;
 mod completion;
 mod contents;
+mod erased;
 mod fault;
 mod from_wire;
 mod handler;

@@ -75,7 +75,8 @@ impl Prompt {
         let mut info = mcp_protocol::Prompt::new(name);
         info.arguments = Some(listed(&arguments)).filter(|listed| !listed.is_empty());
         let handler: Arc<ErasedHandler> = Arc::new(move |ctx, checker, arguments| {
-            let arguments = checker.decode_value(arguments, Mending::On, ctx.budget())?;
+            let arguments =
+                checker.decode(Some(&arguments.to_string()), Mending::On, ctx.budget())?;
             let running = handler(ctx, arguments);
             Ok(Box::pin(async move {
                 Ok((running.await.into_prompt_result()?, UnknownMembers::default()))

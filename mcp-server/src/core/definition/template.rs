@@ -87,7 +87,8 @@ impl ResourceTemplate {
         let info = mcp_protocol::ResourceTemplate::new(template, name);
         let handler: Arc<ErasedHandler> =
             Arc::new(move |ctx, checker, uri, variables, mime_type| {
-                let variables = checker.decode_value(variables, Mending::On, ctx.budget())?;
+                let variables =
+                    checker.decode(Some(&variables.to_string()), Mending::On, ctx.budget())?;
                 let running = handler(ctx, uri.clone(), variables);
                 Ok(Box::pin(async move {
                     let result = running.await.into_resource_result(&uri, mime_type.as_deref())?;

@@ -9,13 +9,13 @@ use mcp_protocol::{Lower, Revision, ToolAnnotations, keel_key};
 use serde_json::Value;
 
 use super::{
-    BuildError, Handling, arguments::Arguments, from_wire, handler::ToolHandler,
+    BuildError, arguments::Arguments, erased::ErasedHandler, from_wire, handler::ToolHandler,
     output::IntoToolResult, sealed::Kind, task::TaskOptions,
 };
 use crate::{
-    base::{ToolError, ValueBudget, warn},
+    base::{ToolError, warn},
     core::{ctx::Ctx, result_budget::budget_fault, state::sealed::Needs},
-    schema::{Checker, HeaderParam, Input, Mending, NAME_RULE, OutputSchema, pattern_warnings},
+    schema::{Checker, HeaderParam, Input, NAME_RULE, OutputSchema, pattern_warnings},
     wire::{ToolOutput, UnknownMembers},
 };
 
@@ -40,12 +40,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Tool(Arc<Inner>);
 
-type ErasedHandler =
-    dyn Fn(&Ctx, &Checker, Option<&str>) -> Result<Handling<ToolOutput>, ToolError> + Send + Sync;
-
-/// [`Checker::mended`] for the type of a handler's arguments.
-type Mend = fn(&Checker, Option<&str>, Mending, ValueBudget) -> Option<Value>;
-
 pub(crate) type Condition = dyn Fn(&Ctx) -> bool + Send + Sync;
 
 #[derive(Clone)]
@@ -61,8 +55,7 @@ struct Inner {
     output: Option<Arc<Result<OutputSchema, Vec<String>>>>,
     /// The check of a result that the handler's type does not vouch for, as one from middleware.
     any_output: Arc<OnceLock<Option<OutputSchema>>>,
-    handler: Arc<ErasedHandler>,
-    mend: Mend,
+    handler: ErasedHandler,
     conditions: Vec<Arc<Condition>>,
     timeout: Option<Duration>,
     result_budget: Option<usize>,
@@ -76,7 +69,11 @@ impl Tool {
     /// A tool whose schemas come from the handler's types. Arguments that do not fit never reach
     /// the handler.
     pub fn new<Shape, H: ToolHandler<Shape>>(name: impl Into<String>, handler: H) -> Self {
-        Self::from_parts(name.into(), Input::derived::<H::Arguments>(), handler)
+        Self::from_parts(
+            name.into(),
+            Input::derived::<H::Arguments>(),
+            ErasedHandler::typed(handler),
+        )
     }
 
     /// A tool whose input schema is known only at run time. The schema is sent untouched, and
@@ -87,7 +84,7 @@ impl Tool {
         F: Fn(Ctx, Value) -> Fut + Send + Sync + 'static,
         Fut: Future<Output: IntoToolResult> + Send + 'static,
     {
-        Self::from_parts(name.into(), Input::written(schema), handler)
+        Self::from_parts(name.into(), Input::written(schema), ErasedHandler::of_json(handler))
     }
 
     /// A tool that another server describes, from its entry in `tools/list`. The handler takes the
@@ -118,7 +115,7 @@ impl Tool {
             async move { from_wire::tool_result(running.await?) }
         };
         let input = Input::unenforced(info.input_schema.clone());
-        let tool = Self::from_parts(info.name.clone(), input, handler);
+        let tool = Self::from_parts(info.name.clone(), input, ErasedHandler::of_json(handler));
         Ok(tool.edit(|inner| (inner.info, inner.unknown) = (info, unknown)))
     }
 
@@ -137,20 +134,11 @@ impl Tool {
         self.edit(|inner| inner.alias = Some(alias))
     }
 
-    fn from_parts<Shape, H: ToolHandler<Shape>>(name: String, input: Input, handler: H) -> Self {
+    fn from_parts(name: String, input: Input, handler: ErasedHandler) -> Self {
         let mut info = mcp_protocol::Tool::new(name, input.schema().clone());
-        info.output_schema = <H::Future as Future>::Output::output_schema();
+        info.output_schema = (handler.output_schema)();
         let mut needs = Needs::default();
-        H::declare(&mut needs);
-        let handler: Arc<ErasedHandler> = Arc::new(move |ctx, checker, arguments| {
-            let own =
-                arguments.and_then(|it| checker.parameters().without(ctx.ignored_arguments(), it));
-            let arguments = own.as_deref().or(arguments);
-            let arguments =
-                checker.decode(arguments, ctx.mending(), ctx.budget()).map_err(ToolError::user)?;
-            let running = handler.invoke(ctx, arguments)?;
-            Ok(Box::pin(async move { running.await.into_tool_result() }))
-        });
+        (handler.declare)(&mut needs);
         let arguments = Arguments::new(input);
         let output =
             info.output_schema.as_ref().and_then(OutputSchema::derived).map(Ok).map(Arc::new);
@@ -165,7 +153,6 @@ impl Tool {
             output,
             any_output: Arc::default(),
             handler,
-            mend: Checker::mended::<H::Arguments>,
             conditions: Vec::new(),
             timeout: None,
             result_budget: None,
@@ -338,7 +325,12 @@ impl Tool {
         let checker = self.checker().ok()?;
         let own =
             arguments.and_then(|it| checker.parameters().without(ctx.ignored_arguments(), it));
-        (self.0.mend)(checker, own.as_deref().or(arguments), ctx.mending(), ctx.budget())
+        checker.mended(
+            own.as_deref().or(arguments),
+            ctx.mending(),
+            ctx.budget(),
+            self.0.handler.probes,
+        )
     }
 
     /// One attempt, on the JSON text of the arguments.
@@ -347,10 +339,15 @@ impl Tool {
         ctx: &Ctx,
         arguments: Option<&str>,
     ) -> Result<ToolOutput, ToolError> {
-        let running = (self.0.handler)(ctx, self.checker()?, arguments)?;
+        let running = {
+            let checker = self.checker()?;
+            let own =
+                arguments.and_then(|it| checker.parameters().without(ctx.ignored_arguments(), it));
+            (self.0.handler.start)(ctx, checker, own.as_deref().or(arguments))?
+        };
         // The arguments have been checked by now, so bad ones never create a task.
         if self.0.task.is_some_and(|task| !task.manual) {
-            Box::pin(ctx.detach()).await?;
+            ctx.detach().await?;
         }
         let output = running.await?;
         Ok(match self.0.output.as_deref() {

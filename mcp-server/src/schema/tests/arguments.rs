@@ -238,3 +238,38 @@ fn floats_survive_flattening_however_they_are_spelled() {
         checker.decode(Some(text), Mending::On, ValueBudget::UNLIMITED).unwrap();
     assert_eq!(decoded.layer.unwrap().shape, Shape::Circle { radius: 1.5 });
 }
+
+#[cfg(feature = "validation")]
+#[test]
+fn text_that_fits_only_the_rules_still_meets_the_validator() {
+    let draft_7 = "http://json-schema.org/draft-07/schema#";
+    for (field, sent) in [
+        (json!({"contentEncoding": "base64"}), json!("not Base64")),
+        (json!({"contentMediaType": "application/json"}), json!("{")),
+        (json!({"prefixItems": [{}], "items": {"type": "string"}}), json!([1])),
+        (json!({"oneOf": [{"const": "a"}, {"const": "a"}]}), json!("a")),
+    ] {
+        let schema = json!({"$schema": draft_7, "type": "object", "properties": {"a": field}});
+        let (checker, text) = (Input::written(schema).compile().unwrap(), json!({"a": sent}));
+        assert!(scan::fits(&checker.rules, &text.to_string()), "{text}");
+        let decoded =
+            checker.decode_any(Some(&text.to_string()), Mending::On, ValueBudget::UNLIMITED);
+        assert_says(&decoded.unwrap_err(), "`a");
+    }
+}
+
+#[test]
+fn a_value_that_only_its_type_refuses_is_named_by_its_path() {
+    types! {
+        struct Host { id: u128, address: std::net::Ipv4Addr }
+        struct Args { hosts: BTreeMap<String, Vec<Host>> }
+    }
+    let checker = Input::derived::<Args>().compile().unwrap();
+    let refusal = |second: &str| {
+        let first = format!(r#"{{"id": {}, "address": "127.0.0.1"}}"#, u128::MAX);
+        let text = format!(r#"{{"hosts": {{"eu": [{first}, {second}]}}}}"#);
+        checker.decode::<Args>(Some(&text), Mending::On, ValueBudget::UNLIMITED).unwrap_err()
+    };
+    assert_says(&refusal(r#"{"id": 1, "address": "x"}"#), "`hosts.eu[1].address`: invalid IPv4");
+    assert_says(&refusal(r#"{"id": 1e21, "address": "127.0.0.1"}"#), "`hosts.eu[1].id`: a 128-bit");
+}

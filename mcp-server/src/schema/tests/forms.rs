@@ -3,7 +3,7 @@
 use super::*;
 
 fn form<T: JsonSchema>() -> Result<Value, String> {
-    Form::derived::<T>().map(|form| form.schema)
+    Form::derived::<T>().map(|form| form.schema.clone())
 }
 
 fn check_form(schema: &Value) -> Result<(), String> {
@@ -99,4 +99,23 @@ fn enums_and_booleans_have_choices() {
         [of("speed"), of("force"), of("command"), of("note")],
         ["slow fast", "true false", "Stop", ""]
     );
+}
+
+#[test]
+fn a_form_follows_a_default_that_changes() {
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+    static DAY: AtomicU32 = AtomicU32::new(1);
+    fn today() -> u32 {
+        DAY.load(SeqCst)
+    }
+    #[derive(serde::Deserialize, JsonSchema)]
+    struct Booking {
+        #[serde(default = "today")]
+        _day: u32,
+    }
+    let first = Form::derived::<Booking>().unwrap();
+    assert_eq!(first.schema["properties"]["_day"]["default"], 1);
+    assert!(std::sync::Arc::ptr_eq(&first, &Form::derived::<Booking>().unwrap()));
+    DAY.store(2, SeqCst);
+    assert_eq!(form::<Booking>().unwrap()["properties"]["_day"]["default"], 2);
 }

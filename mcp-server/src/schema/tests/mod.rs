@@ -78,18 +78,18 @@ types! {
     }
 }
 
-/// Decodes both from text and from a value, which must agree.
+/// Decodes both as a call does and from the mended value, which must agree.
 fn both<T: DeserializeOwned + Debug + PartialEq>(
     checker: &Checker,
     arguments: &Value,
     mending: Mending,
 ) -> Result<T, String> {
-    let from_text = checker.decode(Some(&arguments.to_string()), mending, ValueBudget::UNLIMITED);
-    assert_eq!(
-        from_text,
-        checker.decode_value(arguments.clone(), mending, ValueBudget::UNLIMITED),
-        "{arguments}"
-    );
+    let (text, budget) = (arguments.to_string(), ValueBudget::UNLIMITED);
+    let from_text = checker.decode(Some(&text), mending, budget);
+    if let Ok(decoded) = &from_text {
+        let mended = checker.mended(Some(&text), mending, budget, Probes::of::<T>()).unwrap();
+        assert_eq!(*decoded, serde_json::from_value(mended).unwrap(), "{arguments}");
+    }
     from_text
 }
 

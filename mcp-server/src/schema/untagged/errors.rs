@@ -1,9 +1,18 @@
 //! Counting the errors that a type makes, and throws away, while it is decoded.
 //!
 //! An untagged enum discards the error of each variant that fails. But serde makes those errors
-//! with the deserializer's own error type, so the one here can count them.
+//! with the deserializer's own error type, so the one here can count them. It also notes which value
+//! made the whole decoding fail, so that no further deserializer is compiled for each type.
 
-use std::{any::type_name, cell::RefCell, collections::HashMap, error::Error, fmt, ptr, slice};
+use std::{
+    any::type_name,
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    error::Error,
+    fmt,
+    marker::PhantomData,
+    ptr, slice,
+};
 
 use serde::{
     de::{
@@ -13,6 +22,8 @@ use serde::{
     forward_to_deserialize_any,
 };
 use serde_json::{Value, map};
+
+use crate::schema::digits::OriginalDigits;
 
 /// What is remembered of an error.
 enum ErrorKind {
@@ -30,15 +41,21 @@ thread_local! {
 ///
 /// serde copies the parts of a tagged or untagged enum, and flattened fields, before it decodes
 /// them. Those parts have no entry, and their errors count for the nearest value around them.
-#[derive(Default)]
-pub(in crate::schema) struct DiscardedErrors(RefCell<HashMap<*const Value, Vec<ErrorKind>>>);
+pub(in crate::schema) struct DiscardedErrors(HashMap<*const Value, Vec<ErrorKind>>);
+
+/// [`DiscardedErrors::of`] for one type.
+pub(in crate::schema) type CountErrors =
+    fn(&Value, &OriginalDigits) -> Result<DiscardedErrors, *const Value>;
 
 impl DiscardedErrors {
-    /// Decodes `arguments` as a `T`. `None` if that fails.
-    pub(in crate::schema) fn of<T: DeserializeOwned>(arguments: &Value) -> Option<Self> {
-        let errors = Self::default();
-        errors.decode(std::marker::PhantomData::<T>, arguments).ok()?;
-        Some(errors)
+    /// Decodes `arguments` as a `T`. If that fails, it gives the innermost value that was refused.
+    pub(in crate::schema) fn of<T: DeserializeOwned>(
+        arguments: &Value,
+        digits: &OriginalDigits,
+    ) -> Result<Self, *const Value> {
+        let counter = Counter::new(digits);
+        _ = counter.decode(PhantomData::<T>, arguments);
+        counter.finish()
     }
 
     /// How many errors were made for `value`, or `None` if it has no entry. An error for a missing
@@ -48,25 +65,56 @@ impl DiscardedErrors {
             ErrorKind::MissingField(name) => required(name),
             ErrorKind::Other => true,
         };
-        Some(self.0.borrow().get(&ptr::from_ref(value))?.iter().filter(counts).count())
+        Some(self.0.get(&ptr::from_ref(value))?.iter().filter(counts).count())
+    }
+}
+
+/// What one decoding has found so far.
+struct Counter<'a> {
+    digits: &'a OriginalDigits,
+    errors: RefCell<HashMap<*const Value, Vec<ErrorKind>>>,
+    refused: Cell<Option<*const Value>>,
+}
+
+impl<'a> Counter<'a> {
+    fn new(digits: &'a OriginalDigits) -> Self {
+        Self { digits, errors: RefCell::default(), refused: Cell::new(None) }
     }
 
-    fn decode<'a, S: DeserializeSeed<'a>>(
+    fn finish(self) -> Result<DiscardedErrors, *const Value> {
+        self.refused.get().map_or_else(|| Ok(DiscardedErrors(self.errors.take())), Err)
+    }
+
+    fn decode<S: DeserializeSeed<'a>>(
         &'a self,
         seed: S,
         value: &'a Value,
     ) -> Result<S::Value, CountedError> {
-        let before = UNCLAIMED.with_borrow(Vec::len);
+        let before = count_unclaimed();
         let decoded = seed.deserialize(CountingDeserializer::Value(value, self));
-        // When serde only copies a value to decode it later, the value gets no entry. The copy's
-        // type is private to serde, so it can be recognised only by its name.
-        let target = type_name::<S::Value>();
-        if !(target.starts_with("serde") && target.contains("::Content")) {
-            let made = UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.split_off(before));
-            self.0.borrow_mut().insert(ptr::from_ref(value), made);
-        }
+        self.note(value, type_name::<S::Value>(), before, decoded.is_ok());
         decoded
     }
+
+    /// `before` is how many errors were unclaimed when the decoding of `value` began.
+    fn note(&self, value: &Value, target: &str, before: usize, is_decoded: bool) {
+        self.refused.set(self.refused.get().or(Some(value)).filter(|_| !is_decoded));
+        // When serde only copies a value to decode it later, the value gets no entry. The copy's
+        // type is private to serde, so it can be recognised only by its name.
+        if !(target.starts_with("serde") && target.contains("::Content")) {
+            let made = UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.split_off(before));
+            self.errors.borrow_mut().insert(ptr::from_ref(value), made);
+        }
+    }
+}
+
+fn count_unclaimed() -> usize {
+    UNCLAIMED.with_borrow(Vec::len)
+}
+
+fn record(kind: ErrorKind) -> CountedError {
+    UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(kind));
+    CountedError
 }
 
 /// An error that records itself in `UNCLAIMED` when it is made.
@@ -76,13 +124,11 @@ struct CountedError;
 /// serde makes every other kind of error through `custom`, so these two methods see them all.
 impl de::Error for CountedError {
     fn custom<T: fmt::Display>(_: T) -> Self {
-        UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(ErrorKind::Other));
-        Self
+        record(ErrorKind::Other)
     }
 
     fn missing_field(name: &'static str) -> Self {
-        UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.push(ErrorKind::MissingField(name)));
-        Self
+        record(ErrorKind::MissingField(name))
     }
 }
 
@@ -97,12 +143,24 @@ impl Error for CountedError {}
 /// Deserializes a `Value` as serde_json does, but with [`CountedError`] as its error type.
 #[derive(Clone, Copy)]
 enum CountingDeserializer<'a> {
-    Value(&'a Value, &'a DiscardedErrors),
+    Value(&'a Value, &'a Counter<'a>),
     /// A map's key, which can stand for an integer.
     Key(&'a str),
 }
 
-struct CountingSeq<'a>(slice::Iter<'a, Value>, &'a DiscardedErrors);
+impl CountingDeserializer<'_> {
+    /// As the client wrote it, which for a 128-bit integer is more exact than the value.
+    fn text(self) -> String {
+        match self {
+            Self::Key(key) => key.to_owned(),
+            Self::Value(value, counter) => {
+                counter.digits.of(value).map_or_else(|| value.to_string(), str::to_owned)
+            }
+        }
+    }
+}
+
+struct CountingSeq<'a>(slice::Iter<'a, Value>, &'a Counter<'a>);
 
 impl<'a> SeqAccess<'a> for CountingSeq<'a> {
     type Error = CountedError;
@@ -119,7 +177,7 @@ struct CountingMap<'a> {
     fields: map::Iter<'a>,
     /// The value of the key that was read last.
     value: Option<&'a Value>,
-    errors: &'a DiscardedErrors,
+    errors: &'a Counter<'a>,
 }
 
 impl<'a> MapAccess<'a> for CountingMap<'a> {
@@ -148,9 +206,6 @@ macro_rules! integers {
             match self {
                 Self::Key(key) if let Ok(number) = key.parse() => visitor.visit_i64(number),
                 Self::Key(key) if let Ok(number) = key.parse() => visitor.visit_u64(number),
-                // The arguments are known to decode, so a float here is a 128-bit integer that was
-                // rounded. Any integer can stand in for it, since only errors are counted.
-                Self::Value(number, _) if number.is_f64() => visitor.visit_u64(1),
                 _ => self.deserialize_any(visitor),
             }
         }
@@ -215,14 +270,46 @@ impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
         }
     }
 
+    // These two are compiled for each struct, so they leave out what no struct takes.
+    fn deserialize_struct<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, CountedError> {
+        match self {
+            Self::Value(Value::Object(fields), errors) => {
+                visitor.visit_map(CountingMap { fields: fields.iter(), value: None, errors })
+            }
+            // The rules refuse an array for a struct, so none comes here.
+            _ => Err(record(ErrorKind::Other)),
+        }
+    }
+
+    fn deserialize_identifier<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CountedError> {
+        match self {
+            Self::Key(name) => visitor.visit_str(name),
+            Self::Value(Value::String(name), _) => visitor.visit_str(name),
+            Self::Value(..) => Err(record(ErrorKind::Other)),
+        }
+    }
+
     integers! {
-        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
-        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64
+    }
+
+    fn deserialize_i128<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CountedError> {
+        visitor.visit_i128(self.text().parse().map_err(de::Error::custom)?)
+    }
+
+    fn deserialize_u128<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CountedError> {
+        visitor.visit_u128(self.text().parse().map_err(de::Error::custom)?)
     }
 
     forward_to_deserialize_any! {
         <V: Visitor<'a>>
         bool f32 f64 char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map
-        struct identifier ignored_any
+        ignored_any
     }
 }

@@ -16,7 +16,7 @@
 mod errors;
 mod prediction;
 
-pub(super) use errors::DiscardedErrors;
+pub(super) use errors::{CountErrors, DiscardedErrors};
 use prediction::{ErrorRange, Prediction, ShapeMatch};
 use serde_json::{Map, Value};
 
@@ -46,11 +46,11 @@ impl UntaggedCheck {
         is_needed.then(|| Self(Rules::compile(&as_generated(), SchemaOrigin::Derived)))
     }
 
-    /// Checks arguments that fit their schema. `decode` is [`DiscardedErrors::of`] for their type.
+    /// Checks arguments that fit their schema. `decode` is [`DiscardedErrors::of`] for them.
     pub(super) fn check(
         &self,
         arguments: &Value,
-        decode: fn(&Value) -> Option<DiscardedErrors>,
+        decode: &dyn Fn() -> Option<DiscardedErrors>,
     ) -> Result<(), String> {
         let walk = |errors| {
             VariantWalk { rules: &self.0, errors, known: Memo::default() }
@@ -58,7 +58,7 @@ impl UntaggedCheck {
                 .suspect
         };
         let Some(suspect) = walk(None) else { return Ok(()) };
-        let errors = decode(arguments);
+        let errors = decode();
         match errors.as_ref().map_or(Some(suspect), |errors| walk(Some(errors))) {
             Some(fault) => {
                 let cause = "the first alternative with this shape is the one that counts";
