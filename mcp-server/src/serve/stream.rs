@@ -4,15 +4,19 @@
 //! such as progress, waits in the call's outbox. The stream gives those first, and then the reply.
 
 use std::{
+    any::Any,
     fmt,
     future::poll_fn,
-    mem, slice,
+    mem,
+    panic::AssertUnwindSafe,
+    slice,
     sync::Arc,
     task::{Context, Poll, ready},
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
 use mcp_protocol::{LoggingLevel, RequestId};
+use tokio::sync::oneshot;
 
 use super::{
     audit::Report,
@@ -82,9 +86,11 @@ struct CallStream {
     peer: Option<Peer>,
     role: Role,
     work: Work,
-    /// Set if the call is of a [silent](Invocation::is_silent) tool. Its work then needs no task of
-    /// its own: it sends nothing before its reply, so a slow reader cannot hold it up.
-    silent: Option<Arc<Invocation>>,
+    /// Set if the call is of a tool that is no task.
+    tool: Option<Arc<Invocation>>,
+    /// The work of a [silent](Invocation::is_silent) tool needs no task of its own: it sends nothing
+    /// before its reply, so a slow reader cannot hold it up.
+    is_silent: bool,
     /// Reads an older client's log level, once the handler has logged something.
     log_level: Option<BoxFuture<'static, Option<LoggingLevel>>>,
     report: Report,
@@ -96,13 +102,27 @@ enum Work {
     /// It has not begun, or runs whenever the stream is polled.
     Here(BoxFuture<'static, Option<Outgoing>>),
     Spawned(JoinHandle<Option<Outgoing>>),
+    /// It was taken with [`ReplyStream::take_work`].
+    Taken(oneshot::Receiver<Option<Outgoing>>),
     /// It gave this reply, which has not been read yet.
     Done(Option<Outgoing>),
 }
 
 impl ReplyStream {
-    /// A stream whose first poll starts `work`, under [`supervise`](supervise::supervise).
+    /// Like [`unboxed`](Self::unboxed), with one copy of the supervising code for all kinds of work.
     pub(super) fn new<W: Future<Output = Option<Outgoing>> + Send + 'static>(
+        call: Arc<Call>,
+        peer: Option<&Peer>,
+        role: Role,
+        work: impl FnOnce(Arc<Call>) -> W + Send + 'static,
+    ) -> Self {
+        let work: Box<dyn FnOnce(Arc<Call>) -> BoxFuture<'static, _> + Send> =
+            Box::new(|call| work(call).boxed());
+        Self::unboxed(call, peer, role, work)
+    }
+
+    /// A stream whose first poll starts `work`, under [`supervise`](supervise::supervise).
+    pub(super) fn unboxed<W: Future<Output = Option<Outgoing>> + Send + 'static>(
         call: Arc<Call>,
         peer: Option<&Peer>,
         role: Role,
@@ -155,7 +175,8 @@ impl ReplyStream {
             peer,
             role,
             work,
-            silent: None,
+            tool: None,
+            is_silent: false,
             log_level: None,
             report: Report::default(),
             has_reply: true,
@@ -163,12 +184,25 @@ impl ReplyStream {
         }))
     }
 
-    /// Marks it as the call of a silent tool, if there is one.
-    pub(super) fn silent(mut self, invocation: Option<Arc<Invocation>>) -> Self {
+    /// Marks it as the call of a tool that is no task, if there is one.
+    pub(super) fn of_tool(mut self, tool: Option<Arc<Invocation>>) -> Self {
         if let StreamKind::Call(stream) = &mut self.0 {
-            stream.silent = invocation;
+            stream.is_silent = tool.as_deref().is_some_and(Invocation::is_silent);
+            stream.tool = tool;
         }
         self
+    }
+
+    /// Gives the work that the first poll would spawn, for the caller to run to its end. The stream
+    /// still gives all the messages.
+    pub(super) fn take_work(&mut self) -> Option<impl Future<Output = ()> + use<>> {
+        let StreamKind::Call(stream) = &mut self.0 else { return None };
+        let (work, call) = (stream.take_work()?, stream.call.clone());
+        let (sender, receiver) = oneshot::channel();
+        stream.work = Work::Taken(receiver);
+        Some(AssertUnwindSafe(work).catch_unwind().map(move |outcome| {
+            _ = sender.send(outcome.unwrap_or_else(|panic| Some(panic_reply(&call, &*panic))));
+        }))
     }
 
     /// Runs the work in the request's span, and reports how it ended.
@@ -193,7 +227,7 @@ impl ReplyStream {
     /// Makes it one of a batch's calls. Each gets a task of its own, so that none holds up another.
     pub(super) fn add_to(self, batch: &mut Batch, report: Report) {
         if let StreamKind::Call(mut stream) = self.0 {
-            stream.silent = None;
+            stream.is_silent = false;
             let call = stream.call.clone();
             batch.add_call(
                 call,
@@ -217,10 +251,10 @@ impl ReplyStream {
         (stream.role == Role::Subscription).then_some(&stream.call.id)
     }
 
-    /// The name of the tool, if it is a silent one.
-    pub(super) fn silent_tool(&self) -> Option<&str> {
+    /// The name of the tool, if it calls one that is no task.
+    pub(super) fn tool_name(&self) -> Option<&str> {
         let StreamKind::Call(stream) = &self.0 else { return None };
-        Some(&stream.silent.as_ref()?.name)
+        Some(&stream.tool.as_ref()?.name)
     }
 
     /// Polls for the next message. `futures::stream::poll_fn` makes a `Stream` of this.
@@ -257,21 +291,28 @@ impl CallStream {
         Poll::Ready(reply.filter(|_| self.has_reply))
     }
 
-    fn poll_work(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.silent.is_none()
+    /// The work, if it has not begun and must run apart from the stream's reader.
+    fn take_work(&mut self) -> Option<BoxFuture<'static, Option<Outgoing>>> {
+        if !self.is_silent
             && matches!(self.work, Work::Here(_))
             && let Work::Here(work) = mem::replace(&mut self.work, Work::Done(None))
         {
+            return Some(work);
+        }
+        None
+    }
+
+    fn poll_work(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(work) = self.take_work() {
             self.work = Work::Spawned(runtime::spawn(work));
         }
         let reply = match &mut self.work {
             Work::Here(work) => ready!(work.poll_unpin(cx)),
+            // Any error but a panic means that the runtime is stopping.
             Work::Spawned(task) => ready!(task.poll_unpin(cx)).unwrap_or_else(|error| {
-                // `supervise` catches a handler's panic, but not one in the `tracing` subscriber.
-                // Any other error means that the runtime is stopping.
-                let panic = error.try_into_panic().ok()?;
-                Some(self.call.encoder().failure(panic_error(&*panic)))
+                Some(panic_reply(&self.call, &*error.try_into_panic().ok()?))
             }),
+            Work::Taken(reply) => ready!(reply.poll_unpin(cx)).unwrap_or_default(),
             Work::Done(_) => return Poll::Ready(()),
         };
         self.work = Work::Done(reply);
@@ -292,6 +333,11 @@ impl CallStream {
             && self.role == Role::Call
             && !matches!(self.peer, Some(Peer::Connected(_)))
     }
+}
+
+/// `supervise` catches a handler's panic, but not one in the `tracing` subscriber.
+fn panic_reply(call: &Call, panic: &(dyn Any + Send)) -> Outgoing {
+    call.encoder().failure(panic_error(panic))
 }
 
 impl Drop for CallStream {

@@ -5,8 +5,10 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     pin::{Pin, pin},
     sync::Arc,
-    task::Poll,
+    task::{Poll, Waker},
 };
+
+use futures_util::future::BoxFuture;
 
 use super::peer::Peer;
 use crate::{
@@ -16,6 +18,10 @@ use crate::{
 };
 
 const SHUTTING_DOWN: &str = "The server shut down before the request finished";
+
+/// How often a call that runs in place is polled there, before it gets a task. The second poll ends
+/// one that only yielded, or whose wait is over already.
+pub(super) const POLLS_IN_PLACE: u8 = 2;
 
 /// Which of the server's limits a request counts against.
 #[derive(Clone, Copy, PartialEq)]
@@ -109,14 +115,19 @@ pub(super) async fn within_time_limit<T>(
 }
 
 /// Gives `Ok` with the work's value, or `Err` with the interruption's if that ends first. The
-/// interruption is made only once the work has to wait, so most calls never set a timer.
+/// interruption is made only once the work has to wait, so most calls never set a timer. The first
+/// [`POLLS_IN_PLACE`] do not count as waiting if they have no waker, since another must follow.
 pub(super) fn until_interrupted<Work: Future, Interruption: Future>(
     mut work: Pin<&mut Work>,
     interruption: impl Fn() -> Interruption,
 ) -> impl Future<Output = Result<Work::Output, Interruption::Output>> {
-    let mut waiting = None;
+    let (mut waiting, mut polls) = (None, 0);
     poll_fn(move |cx| match work.as_mut().poll(cx) {
         Poll::Ready(output) => Poll::Ready(Ok(output)),
+        Poll::Pending if polls < POLLS_IN_PLACE && cx.waker().will_wake(Waker::noop()) => {
+            polls += 1;
+            Poll::Pending
+        }
         Poll::Pending => {
             waiting.get_or_insert_with(|| Box::pin(interruption())).as_mut().poll(cx).map(Err)
         }
@@ -158,10 +169,12 @@ async fn cancelled_by_another_request(call: &Call, peer: Option<&Peer>, role: Ro
 }
 
 /// Lasts as long as an effect runs, and then a moment for the handler to end.
-pub(super) async fn grace(call: &Call) {
-    let limits = call.server.limits();
-    _ = runtime::timeout(limits.handler_time, call.effects.settled()).await;
-    runtime::sleep(limits.cancel_grace).await;
+pub(super) fn grace(call: &Call) -> BoxFuture<'_, ()> {
+    Box::pin(async move {
+        let limits = call.server.limits();
+        _ = runtime::timeout(limits.handler_time, call.effects.settled()).await;
+        runtime::sleep(limits.cancel_grace).await;
+    })
 }
 
 async fn shutdown_time_over(call: &Call) {
@@ -169,6 +182,6 @@ async fn shutdown_time_over(call: &Call) {
     drain.over(call.server.limits().shutdown_drain).await;
     // A call with an effect under way gets longer, so that its client hears how the effect ended.
     if call.effects.are_running() {
-        Box::pin(grace(call)).await;
+        grace(call).await;
     }
 }

@@ -177,11 +177,16 @@ impl Invocation {
         }
     }
 
+    /// Whether it is a tool that is no task.
+    pub(crate) fn is_plain_tool(&self) -> bool {
+        matches!(&self.handler, Handler::Tool(tool) if tool.task_options().is_none())
+    }
+
     /// Whether it is a *silent* tool: neither its handler nor any middleware gets a `Ctx`, and it
     /// is no task. Nothing can then be sent before its reply.
     pub(crate) fn is_silent(&self) -> bool {
-        let is_plain = |tool: &Tool| !tool.needs().ctx && tool.task_options().is_none();
-        matches!(&self.handler, Handler::Tool(tool) if is_plain(tool))
+        matches!(&self.handler, Handler::Tool(tool) if !tool.needs().ctx)
+            && self.is_plain_tool()
             && self.mount().middleware.is_empty()
     }
 

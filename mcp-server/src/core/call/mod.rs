@@ -22,7 +22,7 @@ pub(crate) use invocation::{Handler, Invocation};
 pub(crate) use key::CallKey;
 use mcp_protocol::{
     ClientCapabilities, ErrorCode, Implementation, LoggingLevel, ProgressToken, RequestId,
-    RequestMeta, Revision,
+    RequestMeta, Revision, frame, meta_key,
 };
 pub use middleware::Next;
 pub(crate) use outbox::Taken;
@@ -66,6 +66,8 @@ pub(crate) struct Call {
     /// The JSON text of `_meta`. It is decoded only if something looks at it.
     meta_json: Bytes,
     meta: OnceLock<Box<DecodedMeta>>,
+    /// Decoded apart from the rest, since every question needs it.
+    capabilities: OnceLock<Box<ClientCapabilities>>,
     /// Made only when something waits for it or fires it, which saves most calls an allocation.
     cancellation: OnceLock<CancellationToken>,
     /// Made only when something waits for the call to be dropped.
@@ -93,7 +95,6 @@ pub(crate) struct CallSetup {
 
 struct DecodedMeta {
     all: RequestMeta,
-    capabilities: ClientCapabilities,
     client_info: Option<Implementation>,
 }
 
@@ -127,6 +128,7 @@ impl Call {
             task: OnceLock::new(),
             meta_json: setup.meta,
             meta: OnceLock::new(),
+            capabilities: OnceLock::new(),
             cancellation: OnceLock::new(),
             on_drop: OnceLock::new(),
             has_timed_out: AtomicBool::new(false),
@@ -137,9 +139,7 @@ impl Call {
     fn decoded_meta(&self) -> &DecodedMeta {
         self.meta.get_or_init(|| {
             let all: RequestMeta = serde_json::from_slice(&self.meta_json).unwrap_or_default();
-            let (capabilities, client_info) =
-                (all.client_capabilities().unwrap_or_default(), all.client_info());
-            Box::new(DecodedMeta { all, capabilities, client_info })
+            Box::new(DecodedMeta { client_info: all.client_info(), all })
         })
     }
 
@@ -148,9 +148,18 @@ impl Call {
     }
 
     pub(crate) fn capabilities(&self) -> &ClientCapabilities {
-        self.session
-            .as_ref()
-            .map_or_else(|| &self.decoded_meta().capabilities, Session::capabilities)
+        if let Some(session) = &self.session {
+            return session.capabilities();
+        }
+        self.capabilities.get_or_init(|| {
+            let mut declared = None;
+            frame::members(str::from_utf8(&self.meta_json).unwrap_or_default(), |name, json| {
+                if name == meta_key::CLIENT_CAPABILITIES {
+                    declared = Some(json);
+                }
+            });
+            declared.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        })
     }
 
     pub(crate) fn client_info(&self) -> Option<&Implementation> {

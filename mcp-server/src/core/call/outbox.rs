@@ -169,6 +169,15 @@ impl Outbox {
         reader.into_iter().for_each(Waker::wake);
     }
 
+    /// Has `waker` hear of the first message or early end. It is for an outbox that no handler has
+    /// yet, so only a cancellation can have come before.
+    pub(crate) fn watch(&self, waker: Waker) {
+        let mut inner = self.0.lock();
+        if inner.is_open() {
+            inner.reader = Some(waker);
+        }
+    }
+
     /// Takes the next message. If there is nothing, `waker` hears when that changes.
     pub(crate) fn take(&self, waker: Option<&Waker>) -> Taken {
         let mut inner = self.0.lock();

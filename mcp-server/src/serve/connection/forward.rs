@@ -8,17 +8,19 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::in_place::Stopwatch;
+use super::{in_place::Stopwatch, parked};
 use crate::{
     base::runtime,
-    serve::{link::Admitted, methods::subscriptions, stream::ReplyStream},
+    serve::{
+        link::Admitted, methods::subscriptions, stream::ReplyStream, supervise::POLLS_IN_PLACE,
+    },
     wire::Outgoing,
 };
 
 /// A frame that has been accepted, and whose work has not begun.
 pub(super) struct Forwarder {
     pub(super) stream: ReplyStream,
-    /// Set for the call of a silent tool.
+    /// Set for the call of a tool that is no task.
     pub(super) stopwatch: Option<Stopwatch>,
     pub(super) admitted: Admitted,
 }
@@ -31,19 +33,27 @@ impl Forwarder {
         runtime::spawn(async move {
             self.admitted.link().unpolled.fetch_sub(1, Relaxed);
             self.admitted.turn().await;
-            if let Some(rest) = self.start() {
+            if let Some(rest) = self.start(1) {
                 rest.await;
             }
         });
         ahead + 1
     }
 
-    /// Runs a silent tool until it first waits. Gives what is left to do, if anything is.
-    fn start(mut self) -> Option<BoxFuture<'static, ()>> {
-        // No waker is needed, since `forward` polls again.
-        let cx = &mut Context::from_waker(Waker::noop());
-        let first = self.stopwatch.as_ref().map(|it| it.time(|| self.stream.poll_next(cx)));
-        match first.unwrap_or(Poll::Pending) {
+    /// Polls a tool up to `polls` times. Gives what is left to do, if anything is.
+    fn start(mut self, polls: u8) -> Option<BoxFuture<'static, ()>> {
+        let Some(pace) = self.stopwatch.as_ref().map(Stopwatch::pace) else {
+            return Some(self.forward(Poll::Pending).boxed());
+        };
+        if let Some(work) = self.stream.take_work() {
+            let call = self.stream.calls()[0].clone();
+            let mut running = parked::run(call, work, self.forward(Poll::Pending).boxed()).boxed();
+            return pace
+                .time(|| poll_without_waker(polls, |cx| running.poll_unpin(cx)))
+                .is_pending()
+                .then_some(running);
+        }
+        match pace.time(|| poll_without_waker(polls, |cx| self.stream.poll_next(cx))) {
             Poll::Ready(last) if last.as_ref().is_none_or(Outgoing::is_reply) => {
                 self.finish(last);
                 None
@@ -82,6 +92,12 @@ impl Forwarder {
     }
 }
 
+/// No waker is needed, since whatever goes on with the call polls it again.
+fn poll_without_waker<T>(polls: u8, mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+    let cx = &mut Context::from_waker(Waker::noop());
+    (0..polls).map(|_| poll(cx)).find(Poll::is_ready).unwrap_or(Poll::Pending)
+}
+
 /// A call that is likely to end at once, from
 /// [`Connection::receive_in_place`](crate::Connection::receive_in_place). Dropping it gives it a
 /// task of its own, like any other.
@@ -94,7 +110,7 @@ impl QuickCall {
     ///
     /// The handler may yet take any time, so something else must be ready to take over the reading.
     pub fn start(mut self) {
-        if let Some(rest) = self.0.take().and_then(Forwarder::start) {
+        if let Some(rest) = self.0.take().and_then(|call| call.start(POLLS_IN_PLACE)) {
             runtime::spawn(rest);
         }
     }

@@ -3,12 +3,12 @@
 //! Waking another thread costs more than a small call does. But a call that runs in place holds up
 //! the reading, and nothing tells in advance how long a handler will take. So this module guesses.
 //!
-//! 1. Only a [silent](crate::core::Invocation::is_silent) tool is considered.
+//! 1. Only a tool that is no task is considered.
 //! 2. Each call of one is timed until it first waits or returns, wherever it runs. The time goes
 //!    into the tool's [`Pace`] on this connection.
 //! 3. A tool whose last call took up to [`QUICK`] runs in place.
-//! 4. One that took up to [`BRIEF`], or was never called, runs in place only if no other silent
-//!    call is under way and no further input is waiting. Otherwise calls that could use several
+//! 4. One that took up to [`BRIEF`], or was never called, runs in place only if no other call of a
+//!    tool is under way and no further input is waiting. Otherwise calls that could use several
 //!    cores would run one after another.
 //! 5. A slower one gets a task, like any other call.
 //!
@@ -33,16 +33,16 @@ const BRIEF: Duration = Duration::from_millis(1);
 /// With this many tools known, all are forgotten. A catalog can have new names for ever.
 const KNOWN_TOOLS: usize = 4096;
 
-/// What one connection has learnt of its silent tools.
+/// What one connection has learnt of its tools.
 #[derive(Default)]
 pub(super) struct Paces {
     by_tool: BTreeMap<String, Arc<Pace>>,
-    /// Each [`Stopwatch`] has a clone, so its count tells whether a silent call is under way.
+    /// Each [`Stopwatch`] has a clone, so its count tells whether a call is under way.
     under_way: Arc<()>,
 }
 
 impl Paces {
-    /// Begins a call of a silent tool.
+    /// Begins a call of a tool.
     pub(super) fn stopwatch(&mut self, tool: &str) -> Stopwatch {
         let pace = self.by_tool.get(tool).cloned().unwrap_or_else(|| {
             if self.by_tool.len() >= KNOWN_TOOLS {
@@ -54,7 +54,7 @@ impl Paces {
     }
 }
 
-/// One call of a silent tool, which counts as under way until this is dropped.
+/// One call of a tool, which counts as under way until this is dropped.
 pub(super) struct Stopwatch {
     pace: Arc<Pace>,
     under_way: Arc<()>,
@@ -67,17 +67,14 @@ impl Stopwatch {
         self.pace.is_worth_starting(backlog == 0 && Arc::strong_count(&self.under_way) == 2)
     }
 
-    pub(super) fn time<T>(&self, first_poll: impl FnOnce() -> T) -> T {
-        let began = Instant::now();
-        let output = first_poll();
-        self.pace.note(began.elapsed());
-        output
+    pub(super) fn pace(&self) -> Arc<Pace> {
+        self.pace.clone()
     }
 }
 
 /// How long a tool's last calls ran before they first waited or returned.
 #[derive(Default)]
-struct Pace(AtomicU8);
+pub(super) struct Pace(AtomicU8);
 
 impl Pace {
     const BRIEF: u8 = 0;
@@ -87,6 +84,13 @@ impl Pace {
     /// After 16 quick calls in a row, one brief call more likely means that the thread was
     /// interrupted than that the tool has become slower.
     const STEADY: u8 = Self::QUICK + 15;
+
+    pub(super) fn time<T>(&self, first_poll: impl FnOnce() -> T) -> T {
+        let began = Instant::now();
+        let output = first_poll();
+        self.note(began.elapsed());
+        output
+    }
 
     fn note(&self, time: Duration) {
         let pace = match self.0.load(Relaxed) {

@@ -11,6 +11,7 @@ mod changes;
 mod forward;
 mod in_place;
 mod outbound;
+mod parked;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -168,7 +169,7 @@ impl Connection {
     /// Counts a frame against the connection's limits.
     fn accept(&mut self, stream: ReplyStream, frame_bytes: usize) -> Forwarder {
         let admitted = Admitted::new(&self.link, stream.calls(), frame_bytes);
-        let stopwatch = stream.silent_tool().map(|tool| self.paces.stopwatch(tool));
+        let stopwatch = stream.tool_name().map(|tool| self.paces.stopwatch(tool));
         Forwarder { stream, stopwatch, admitted }
     }
 }

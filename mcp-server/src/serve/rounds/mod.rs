@@ -18,6 +18,7 @@ use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use mcp_protocol::{InputRequiredResult, ResultType};
 use sealed::PreviousRound;
 
@@ -59,7 +60,8 @@ pub(super) fn start(
         call.require_tasks()?;
     }
     let role = if is_later_round { Role::Ending } else { Role::Call };
-    let (peer, silent) = (request.peer.clone(), invocation.is_silent().then(|| invocation.clone()));
+    let (peer, tool) =
+        (request.peer.clone(), invocation.is_plain_tool().then(|| invocation.clone()));
     let is_large = is_large(request.raw.text.len());
     let work = move |call| async move {
         let rounds = Rounds { call, invocation, peer };
@@ -69,7 +71,9 @@ pub(super) fn start(
         let outcome = rounds.run(previous).await;
         outcome.unwrap_or_else(|error| Some(rounds.error_reply(error)))
     };
-    Ok(Exchange::Stream(ReplyStream::new(call, request.peer.as_ref(), role, work).silent(silent)))
+    Ok(Exchange::Stream(
+        ReplyStream::unboxed(call, request.peer.as_ref(), role, work).of_tool(tool),
+    ))
 }
 
 /// The work of a task that is taken up from its record. Its outcome goes back there, so it has no
@@ -124,7 +128,7 @@ impl Rounds {
         previous: Option<Box<PreviousRound>>,
     ) -> Result<Option<Outgoing>, ToolError> {
         for limit in &self.invocation.mount().rate_limits {
-            Box::pin(limit.admit(&self.call.server, &self.call.transport)).await?;
+            limit.admit(&self.call.server, &self.call.transport).await?;
         }
         let mut then = match previous {
             None if self.invocation.key.is_none() => {
@@ -185,23 +189,27 @@ impl Rounds {
     }
 
     /// Prepares an attempt of a call that may have a record.
-    async fn go_on_from_record(&self, mut attempt: Attempt) -> Result<Then, ToolError> {
-        let (call, id) = (&self.call, attempt.id().to_owned());
-        let binding = attempt.is_keyed().then(|| self.invocation.binding_text(call)).transpose()?;
-        let lease = call.lease(call.record_key(&id), Handle::current());
-        let found = within_time_limit(call, pin!(find_record(&lease, binding.as_deref()))).await;
-        let found = found.map_err(StoreError::into_refusal)?;
-        call.effects.forget_unknown();
-        Ok(match found {
-            Found::NoRecord if attempt.has_effect() => return Err(another_store()),
-            Found::NoRecord => Then::Attempt(self.context(attempt, None)),
-            Found::OtherCall => return Err(CallKey::used_for_another_call()),
-            Found::Task(task) => Then::End(Some(call.task_reply(&id, &task))),
-            Found::Result(result) => Then::End(Some(call.encoder().stored(&result))),
-            Found::Unfinished(journal) => {
-                attempt.adopt(journal);
-                Then::Attempt(self.context(attempt, Some(lease)))
-            }
+    fn go_on_from_record(&self, mut attempt: Attempt) -> BoxFuture<'_, Result<Then, ToolError>> {
+        Box::pin(async move {
+            let (call, id) = (&self.call, attempt.id().to_owned());
+            let binding =
+                attempt.is_keyed().then(|| self.invocation.binding_text(call)).transpose()?;
+            let lease = call.lease(call.record_key(&id), Handle::current());
+            let found =
+                within_time_limit(call, pin!(find_record(&lease, binding.as_deref()))).await;
+            let found = found.map_err(StoreError::into_refusal)?;
+            call.effects.forget_unknown();
+            Ok(match found {
+                Found::NoRecord if attempt.has_effect() => return Err(another_store()),
+                Found::NoRecord => Then::Attempt(self.context(attempt, None)),
+                Found::OtherCall => return Err(CallKey::used_for_another_call()),
+                Found::Task(task) => Then::End(Some(call.task_reply(&id, &task))),
+                Found::Result(result) => Then::End(Some(call.encoder().stored(&result))),
+                Found::Unfinished(journal) => {
+                    attempt.adopt(journal);
+                    Then::Attempt(self.context(attempt, Some(lease)))
+                }
+            })
         })
     }
 
