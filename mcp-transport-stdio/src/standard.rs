@@ -48,6 +48,20 @@ impl Stream {
         Ok(())
     }
 
+    /// Writes as much as the stream takes without blocking, and gives how much that was. `None` if
+    /// it takes nothing, fails, or cannot write so, as a terminal and an older kernel's pipe cannot.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn write_at_once(&self, bytes: &[u8]) -> Option<usize> {
+        use rustix::io::{ReadWriteFlags, pwritev2};
+        const CURRENT_OFFSET: u64 = u64::MAX;
+        pwritev2(&self.0, &[IoSlice::new(bytes)], CURRENT_OFFSET, ReadWriteFlags::NOWAIT).ok()
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn write_at_once(&self, _: &[u8]) -> Option<usize> {
+        None
+    }
+
     /// Repeats `attempt` until the stream is ready for it. Setting the stream to blocking mode
     /// would not do: a launcher such as `npx` shares that mode with the server, and may change it
     /// at any time.

@@ -13,8 +13,8 @@
 //!    to the standby, by storing them where both threads can reach them. Afterwards it takes them
 //!    back. An offer costs a lock, and wakes the standby only if that was asleep.
 //! 5. Once the lines are served, the active reader writes the replies that are ready, under another
-//!    offer. The writer thread is woken only for output that appears at other times, such as the
-//!    reply from a task.
+//!    offer. Output that appears at other times, such as the reply from a task, is written by the
+//!    thread that made it, as far as that cannot block. Only the rest wakes the writer thread.
 //! 6. The standby checks the offer at a fixed interval. If it finds the same offer twice, the
 //!    active reader is stuck, so the standby takes the offer and becomes the active reader. If no
 //!    offer was made in an interval, it sleeps until the next one, so an idle server never wakes.

@@ -161,12 +161,12 @@ impl Reader {
         let mut waiting_bytes = 0;
         loop {
             self.writer.suspend_wakeups();
-            let began = Instant::now();
+            let (began, has_input) = (Instant::now(), state.lines.backlog() > 0);
             state = self.runtime.block_on(self.serve_lines(state, waiting_bytes))?;
             // Input that arrives before the replies are written shows that the host sends calls
             // concurrently. The connection is told of it with the next lines, so that it can give
             // longer calls to the workers instead of running them here one after another.
-            let was_busy = began.elapsed() > BACKLOG_CHECK_AFTER;
+            let was_busy = has_input && began.elapsed() > BACKLOG_CHECK_AFTER;
             waiting_bytes = if was_busy { self.input.available() } else { 0 };
             if self.writer.resume_wakeups() {
                 state = self.run_under_offer(state, || self.writer.try_write())?;

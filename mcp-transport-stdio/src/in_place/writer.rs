@@ -1,17 +1,18 @@
-//! Writes to the standard output: on the active reader's thread when it can, and otherwise on the
-//! writer thread.
+//! Writes to the standard output: on the thread that made a message when it can, and otherwise on
+//! the writer thread.
 
 use std::{
     io::{self, IoSlice},
+    mem,
     sync::{
-        Arc, OnceLock,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::{Context, Poll, Wake, Waker},
     thread::{self, Thread},
 };
 
-use mcp_server::Outbound;
+use mcp_server::{Outbound, Outgoing};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -35,11 +36,13 @@ pub(super) struct Writer {
 
 struct Output {
     stream: Stream,
+    /// Messages that were taken and not yet written. Then comes `unbuffered`, if that is ready.
     buffer: Vec<u8>,
+    unbuffered: Poll<Option<Outgoing>>,
     result: oneshot::Sender<io::Result<()>>,
 }
 
-/// Records that a message is ready, and wakes the writer thread to write it.
+/// Records that a message is ready, and has it written.
 #[derive(Default)]
 struct OutputSignal {
     has_output: AtomicBool,
@@ -47,13 +50,22 @@ struct OutputSignal {
     /// `has_output` soon.
     is_suspended: AtomicBool,
     writer_thread: OnceLock<Thread>,
+    writer: Weak<Writer>,
+}
+
+impl OutputSignal {
+    fn wake_thread(&self) {
+        self.writer_thread.get().inspect(|thread| thread.unpark());
+    }
 }
 
 impl Wake for OutputSignal {
     fn wake(self: Arc<Self>) {
         self.has_output.store(true, SeqCst);
-        if !self.is_suspended.load(SeqCst) {
-            self.writer_thread.get().inspect(|thread| thread.unpark());
+        if !self.is_suspended.load(SeqCst)
+            && !self.writer.upgrade().is_some_and(|writer| writer.write_at_once())
+        {
+            self.wake_thread();
         }
     }
 }
@@ -64,16 +76,20 @@ impl Writer {
         stream: Stream,
         outbound: Outbound,
     ) -> (Arc<Self>, oneshot::Receiver<io::Result<()>>) {
-        // `outbound` has no waker until it is first polled, so assume that it has output.
-        let signal = Arc::new(OutputSignal { has_output: true.into(), ..OutputSignal::default() });
         let (result, receiver) = oneshot::channel();
-        let writer = Self {
-            outbound: Mutex::new(Some(outbound)),
-            output: Mutex::new(Some(Output { stream, buffer: Vec::new(), result })),
-            waker: signal.clone().into(),
-            signal,
-        };
-        (writer.into(), receiver)
+        let output = Output { stream, buffer: Vec::new(), unbuffered: Poll::Pending, result };
+        let writer = Arc::new_cyclic(|writer| {
+            // `outbound` has no waker until it is first polled, so assume that it has output.
+            let (has_output, writer) = (true.into(), writer.clone());
+            let signal = Arc::new(OutputSignal { has_output, writer, ..OutputSignal::default() });
+            Self {
+                outbound: Mutex::new(Some(outbound)),
+                output: Mutex::new(Some(output)),
+                waker: signal.clone().into(),
+                signal,
+            }
+        });
+        (writer, receiver)
     }
 
     pub(super) fn start_thread(self: Arc<Self>) -> io::Result<()> {
@@ -102,7 +118,7 @@ impl Writer {
     /// Leaves both waiting and new output to the writer thread.
     pub(super) fn delegate_to_thread(&self) {
         if self.resume_wakeups() {
-            self.waker.wake_by_ref();
+            self.signal.wake_thread();
         }
     }
 
@@ -114,7 +130,7 @@ impl Writer {
     /// Takes no more messages. The first call returns the `Outbound`, for the caller to close.
     pub(super) fn stop(&self) -> Option<Outbound> {
         let outbound = self.outbound.lock().take();
-        self.signal.writer_thread.get().inspect(|thread| thread.unpark());
+        self.signal.wake_thread();
         outbound
     }
 
@@ -127,33 +143,51 @@ impl Writer {
         false
     }
 
+    /// Writes the messages that are ready, if that cannot block. Returns whether it did.
+    fn write_at_once(&self) -> bool {
+        let Some(mut output) = self.output.try_lock() else { return false };
+        let Some(output) = output.as_mut() else { return false };
+        self.gather(output);
+        output.unbuffered.is_pending()
+            && output.stream.write_at_once(&output.buffer).is_some_and(|written| {
+                output.buffer.drain(..written);
+                output.buffer.is_empty()
+            })
+    }
+
     /// `Pending` once no message is ready, and `Ready` after the last message or a failure.
-    fn poll_write(&self, Output { stream, buffer, .. }: &mut Output) -> Poll<io::Result<()>> {
-        self.signal.has_output.store(false, SeqCst);
-        let cx = &mut Context::from_waker(&self.waker);
+    fn poll_write(&self, output: &mut Output) -> Poll<io::Result<()>> {
         loop {
-            let mut outbound = self.outbound.lock();
-            let unbuffered = loop {
-                match outbound.as_mut().map_or(Poll::Ready(None), |it| it.poll_next(cx)) {
-                    Poll::Ready(Some(message))
-                        if message.as_bytes().len() < LARGE_MESSAGE_BYTES
-                            && buffer.len() < WRITE_BUFFER_BYTES =>
-                    {
-                        buffer.extend_from_slice(message.as_bytes());
-                        buffer.push(b'\n');
-                    }
-                    other => break other,
-                }
-            };
-            drop(outbound);
+            self.gather(output);
+            let unbuffered = mem::replace(&mut output.unbuffered, Poll::Pending);
             let parts: [&[u8]; 3] = match &unbuffered {
-                Poll::Ready(Some(message)) => [buffer, message.as_bytes(), b"\n"],
-                _ => [buffer, b"", b""],
+                Poll::Ready(Some(message)) => [&output.buffer, message.as_bytes(), b"\n"],
+                _ => [&output.buffer, b"", b""],
             };
-            stream.write_all(&mut parts.map(IoSlice::new))?;
-            buffer.clear();
+            output.stream.write_all(&mut parts.map(IoSlice::new))?;
+            output.buffer.clear();
             if std::task::ready!(unbuffered).is_none() {
                 return Poll::Ready(Ok(()));
+            }
+        }
+    }
+
+    /// Takes ready messages into the buffer, up to the first that does not fit there.
+    fn gather(&self, Output { buffer, unbuffered, .. }: &mut Output) {
+        self.signal.has_output.store(false, SeqCst);
+        let cx = &mut Context::from_waker(&self.waker);
+        let mut outbound = self.outbound.lock();
+        while unbuffered.is_pending() {
+            match outbound.as_mut().map_or(Poll::Ready(None), |it| it.poll_next(cx)) {
+                Poll::Ready(Some(message))
+                    if message.as_bytes().len() < LARGE_MESSAGE_BYTES
+                        && buffer.len() < WRITE_BUFFER_BYTES =>
+                {
+                    buffer.extend_from_slice(message.as_bytes());
+                    buffer.push(b'\n');
+                }
+                Poll::Pending => return,
+                other => *unbuffered = other,
             }
         }
     }

@@ -16,6 +16,7 @@ use rustix::{
     process::{Pid, Signal, kill_process},
     pty::{self, OpenptFlags},
 };
+use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStdin, ChildStdout, Command},
@@ -72,7 +73,22 @@ async fn serve(limits: fn(&mut Limits)) -> std::io::Result<()> {
         let barrier = barrier.clone();
         async move { _ = barrier.wait() }
     };
+    let compute = async |ctx: Ctx, arguments: Value| {
+        if arguments["text"] == "for ever" {
+            ctx.progress(1.0, None);
+            while !ctx.is_cancelled() {
+                thread::yield_now();
+            }
+        }
+        "computed"
+    };
+    let echo_later = async |_: Ctx, arguments: Value| {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        arguments["text"].as_str().unwrap().to_owned()
+    };
     let server = builder(limits)
+        .tool(Tool::with_schema("compute", json!({ "type": "object" }), compute))
+        .tool(Tool::with_schema("echo_later", json!({ "type": "object" }), echo_later))
         .tool(Tool::new("noisy", noisy))
         .tool(Tool::new("again", again))
         .tool(Tool::new("until_sigterm", until_sigterm))
@@ -326,4 +342,42 @@ async fn a_host_may_send_everything_before_it_reads_anything() {
     assert_eq!(replies.len(), 2000);
     assert!(replies.iter().all(|it| text(it) == text_of(it["id"].as_u64().unwrap())));
     assert_eq!(exits(child).await, "");
+}
+
+/// The quick calls make the next one start on the thread that read it.
+#[tokio::test]
+async fn a_tool_that_blocks_its_thread_sends_progress_and_can_be_cancelled() {
+    let (mut host, child) = start(|_| {}).await;
+    let calls = async {
+        for id in 0..20 {
+            for _ in 0..20 {
+                assert_eq!(text(&host.ask(call(100, "compute", "")).await), "computed");
+            }
+            let progress = host.ask(call(id, "compute", "for ever")).await;
+            assert_eq!(progress["params"]["progressToken"], id);
+            let params = json!({ "requestId": id });
+            let method = "notifications/cancelled";
+            host.write(json!({ "jsonrpc": "2.0", "method": method, "params": params }).to_string())
+                .await;
+        }
+        assert!(host.finish().await.is_empty());
+    };
+    tokio::time::timeout(Duration::from_secs(60), calls).await.expect("the server is held up");
+    assert_eq!(exits(child).await, "");
+}
+
+/// The replies fill the pipe, so that one is written in part by its task and the rest later.
+#[tokio::test]
+async fn replies_from_tasks_stay_whole_while_the_host_does_not_read() {
+    let (mut host, _child) = start(|_| {}).await;
+    let sent = |id: u64| id.to_string().repeat(2000);
+    for id in 100..250 {
+        host.write(call(id, "echo_later", &sent(id))).await;
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    let replies = host.finish().await;
+    assert_eq!(replies.len(), 150);
+    for reply in replies {
+        assert_eq!(text(&reply), sent(reply["id"].as_u64().unwrap()));
+    }
 }
