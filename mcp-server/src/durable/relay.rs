@@ -18,12 +18,11 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::listeners::Listeners;
 use crate::{
     base::{
-        runtime::{self, Handle},
+        runtime::{self, Handle, OwnedTask},
         token,
     },
     store::{Key, POLL, Records},
@@ -97,7 +96,7 @@ impl Unsent {
 
 /// Keeps the task that reads the feed running, until the last subscriber drops it.
 pub(crate) struct Follower {
-    _task: AbortOnDropHandle<()>,
+    _task: OwnedTask<()>,
 }
 
 impl Relay {
@@ -157,7 +156,7 @@ impl Relay {
         }
         let start = self.records.read::<Feed>(&self.key).await.ok().map(Option::unwrap_or_default);
         let task = runtime::spawn(self.clone().deliver(start.map(|feed| (feed.id, feed.count))));
-        let follower = Arc::new(Follower { _task: AbortOnDropHandle::new(task) });
+        let follower = Arc::new(Follower { _task: OwnedTask::new(task) });
         *shared = Arc::downgrade(&follower);
         follower
     }

@@ -165,7 +165,7 @@ impl Storage {
         self: &Arc<Self>,
         reference: &str,
         resolution: Resolution,
-        judge: impl Fn(&CallRecord, u64) -> Option<Resolved>,
+        judge: impl Fn(&CallRecord, u64) -> Option<Resolved> + Sync,
     ) -> Result<Resolved, StoreError> {
         let Some((key, step)) = self.locate_effect(reference) else {
             return Ok(Resolved::NotFound);

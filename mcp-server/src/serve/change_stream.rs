@@ -3,6 +3,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
+
 use super::{
     inbound::Inbound,
     peer::Peer,
@@ -34,33 +36,41 @@ pub(super) enum Start {
 }
 
 /// Gives nothing if the client has made no handshake, or the server has nothing that can change.
-pub(super) async fn open(server: &Server, inbound: &Inbound<'_>, start: Start) -> Exchange {
-    let can_change = server.offers().list_changes || server.offers().resources;
-    let (Some(session), Some(peer), true) = (&inbound.session, inbound.peer(server), can_change)
-    else {
-        return Exchange::Nothing;
-    };
-    let revision = session.revision();
-    let opening = async {
-        match peer {
-            // The client sent no request for this stream, so none counts against its rate limit.
-            Peer::Connected(_) => check_expiry(&inbound.transport)?,
-            Peer::Stored(_) => server.policy().admit(server, &inbound.transport).await?,
+pub(super) fn open<'a>(
+    server: &'a Server,
+    inbound: &'a Inbound<'_>,
+    start: Start,
+) -> BoxFuture<'a, Exchange> {
+    Box::pin(async move {
+        let can_change = server.offers().list_changes || server.offers().resources;
+        let (Some(session), Some(peer), true) =
+            (&inbound.session, inbound.peer(server), can_change)
+        else {
+            return Exchange::Nothing;
+        };
+        let revision = session.revision();
+        let opening = async {
+            match peer {
+                // The client sent no request for this stream, so none counts against its rate limit.
+                Peer::Connected(_) => check_expiry(&inbound.transport)?,
+                Peer::Stored(_) => server.policy().admit(server, &inbound.transport).await?,
+            }
+            // The stream takes its slot only when it is polled, and can send no error by then. So a
+            // full server refuses it here.
+            let call = Call::new(server, 0.into(), revision, inbound.call_setup(revision));
+            drop(server.capacity().streams.take(call.caller_id())?);
+            let work = take_over(call.clone(), peer.clone(), start)
+                .await
+                .map_err(StoreError::into_refusal)?;
+            Ok::<_, ToolError>(
+                ReplyStream::new(call, Some(&peer), Role::Subscription, |_| work).without_reply(),
+            )
+        };
+        match opening.await {
+            Ok(stream) => Exchange::Stream(stream),
+            Err(error) => Exchange::Reply(Outgoing::failed(None, error, revision)),
         }
-        // The stream takes its slot only when it is polled, and can send no error by then. So a
-        // full server refuses it here.
-        let call = Call::new(server, 0.into(), revision, inbound.call_setup(revision));
-        drop(server.capacity().streams.take(call.caller_id())?);
-        let work =
-            take_over(call.clone(), peer.clone(), start).await.map_err(StoreError::into_refusal)?;
-        Ok::<_, ToolError>(
-            ReplyStream::new(call, Some(&peer), Role::Subscription, |_| work).without_reply(),
-        )
-    };
-    match opening.await {
-        Ok(stream) => Exchange::Stream(stream),
-        Err(error) => Exchange::Reply(Outgoing::failed(None, error, revision)),
-    }
+    })
 }
 
 /// Makes this the client's newest stream, and gives its work.

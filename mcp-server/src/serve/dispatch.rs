@@ -1,5 +1,8 @@
 //! Finds the method that serves a request.
 
+use std::future::{Ready, ready};
+
+use futures_util::future::{BoxFuture, Either};
 use mcp_protocol::method;
 use tracing::{Instrument, Span};
 
@@ -15,6 +18,8 @@ use super::{
     telemetry::Observation,
 };
 use crate::base::ToolError;
+
+type Served = Result<Exchange, ToolError>;
 
 /// Serves a request inside its span. An error of any step becomes the reply.
 pub(super) async fn dispatch(request: &Request<'_>) -> Exchange {
@@ -41,21 +46,21 @@ pub(super) async fn dispatch(request: &Request<'_>) -> Exchange {
     }
 }
 
-async fn route(request: &Request<'_>) -> Result<Exchange, ToolError> {
+async fn route(request: &Request<'_>) -> Served {
     era::check(request)?;
     request.server.policy().admit(request.server, &request.inbound.transport).await?;
     if request.raw.params.is_not_object {
         return Err(ToolError::invalid_params("`params` must be an object"));
     }
     if sources::are_needed(request) {
-        return Box::pin(sources::serve(request, |it| Box::pin(serve_method(it)))).await;
+        return sources::serve(request, |it| Box::pin(serve_method(it))).await;
     }
     serve_method(request).await
 }
 
 /// Only the methods that change an older client's settings wait here. Every other one gives a
 /// reply, or a stream whose work has not begun.
-async fn serve_method(request: &Request<'_>) -> Result<Exchange, ToolError> {
+fn serve_method<'a>(request: &'a Request<'_>) -> Either<Ready<Served>, BoxFuture<'a, Served>> {
     let (offers, snapshot) = (request.server.offers(), &request.snapshot);
     let is_older = request.revision.has_handshake();
     // Older hosts list kinds that the server never advertised, and some give up on an error.
@@ -64,7 +69,7 @@ async fn serve_method(request: &Request<'_>) -> Result<Exchange, ToolError> {
             .map(|on| on || is_older);
     let has_tasks = offers.tasks && request.revision.has_tasks();
 
-    match &*request.raw.method {
+    Either::Left(ready(match &*request.raw.method {
         method::TOOLS_CALL if has_tools => tools::call(request),
         method::TOOLS_LIST if has_tools => pages::list(request, &snapshot.tools),
         method::PROMPTS_GET if has_prompts => prompts::get(request),
@@ -82,10 +87,10 @@ async fn serve_method(request: &Request<'_>) -> Result<Exchange, ToolError> {
         }
         method::INITIALIZE if is_older => discovery::initialize(request),
         method::PING if is_older => Ok(Exchange::Reply(request.encoder().empty().finish())),
-        method::SET_LEVEL if is_older => Box::pin(logging::set_level(request)).await,
+        method::SET_LEVEL if is_older => return Either::Right(logging::set_level(request)),
         method::RESOURCES_SUBSCRIBE | method::RESOURCES_UNSUBSCRIBE if is_older => {
-            Box::pin(subscriptions::change(request)).await
+            return Either::Right(subscriptions::change(request));
         }
         _ => extensions::call(request),
-    }
+    }))
 }

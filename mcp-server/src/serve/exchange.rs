@@ -2,6 +2,7 @@
 //! transports, and the second, `Connection`, is built on it.
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use mcp_protocol::frame::Frame;
 
 use super::{
@@ -68,7 +69,8 @@ impl Server {
 }
 
 /// Serves a message or a batch. The rare cases are boxed here and in later steps, because an
-/// `async fn` takes as much memory as the largest future that it may await.
+/// `async fn` takes as much memory as the largest future that it may await, and is compiled again in
+/// each crate that awaits it.
 pub(super) async fn serve_frame(
     server: &Server,
     frame: &Bytes,
@@ -79,29 +81,31 @@ pub(super) async fn serve_frame(
         Ok(Frame::Single(text)) => serve_message(server, frame, text, inbound, &mut report).await,
         Ok(Frame::Batch(texts)) => {
             report.discard();
-            return Box::pin(serve_batch(server, frame, texts, inbound)).await;
+            return serve_batch(server, frame, texts, inbound).await;
         }
-        Err(other) => Box::pin(serve_other(server, other, inbound)).await,
+        Err(other) => serve_other(server, other, inbound).await,
     };
     exchange.reported(report)
 }
 
-async fn serve_batch(
-    server: &Server,
-    frame: &Bytes,
-    texts: Vec<&str>,
-    inbound: &mut Inbound<'_>,
-) -> Exchange {
-    let mut batch = Batch::new(server.limits(), inbound);
-    for text in texts {
-        let mut report = Report::begin(server, &inbound.transport);
-        match serve_message(server, frame, text, inbound, &mut report).await {
-            Exchange::Nothing => report.discard(),
-            Exchange::Reply(reply) => batch.add_reply(reply, report),
-            Exchange::Stream(stream) => stream.add_to(&mut batch, report),
+fn serve_batch<'a>(
+    server: &'a Server,
+    frame: &'a Bytes,
+    texts: Vec<&'a str>,
+    inbound: &'a mut Inbound<'_>,
+) -> BoxFuture<'a, Exchange> {
+    Box::pin(async move {
+        let mut batch = Batch::new(server.limits(), inbound);
+        for text in texts {
+            let mut report = Report::begin(server, &inbound.transport);
+            match serve_message(server, frame, text, inbound, &mut report).await {
+                Exchange::Nothing => report.discard(),
+                Exchange::Reply(reply) => batch.add_reply(reply, report),
+                Exchange::Stream(stream) => stream.add_to(&mut batch, report),
+            }
         }
-    }
-    Exchange::of_batch(batch)
+        Exchange::of_batch(batch)
+    })
 }
 
 /// `text` is a slice of `frame`.
@@ -114,7 +118,7 @@ async fn serve_message(
 ) -> Exchange {
     let raw = match RawRequest::read(text, server.limits()) {
         Ok(raw) => raw,
-        Err(other) => return Box::pin(serve_other(server, other, inbound)).await,
+        Err(other) => return serve_other(server, other, inbound).await,
     };
     let request = Request::new(server, frame, &raw, inbound, era::revision_of(&raw, inbound));
     report.describe(&raw, |name| tools::inner_name(&request, name));
@@ -136,28 +140,34 @@ async fn serve_message(
     exchange
 }
 
-async fn serve_other(server: &Server, message: NoRequest, inbound: &Inbound<'_>) -> Exchange {
-    let peer = inbound.link.clone().map(Peer::Connected).or_else(|| inbound.peer(server));
-    let delivered = async {
-        match (message, peer) {
-            (NoRequest::Invalid(refusal), _) => return Ok(Exchange::Reply(*refusal)),
-            (NoRequest::Cancellation(id), Some(peer)) => {
-                if let Peer::Stored(_) = peer {
-                    server.policy().admit_cancellation(&inbound.transport)?;
+fn serve_other<'a>(
+    server: &'a Server,
+    message: NoRequest,
+    inbound: &'a Inbound<'_>,
+) -> BoxFuture<'a, Exchange> {
+    Box::pin(async move {
+        let peer = inbound.link.clone().map(Peer::Connected).or_else(|| inbound.peer(server));
+        let delivered = async {
+            match (message, peer) {
+                (NoRequest::Invalid(refusal), _) => return Ok(Exchange::Reply(*refusal)),
+                (NoRequest::Cancellation(id), Some(peer)) => {
+                    if let Peer::Stored(_) = peer {
+                        server.policy().admit_cancellation(&inbound.transport)?;
+                    }
+                    peer.cancel(&id).await.map_err(StoreError::into_refusal)?;
                 }
-                peer.cancel(&id).await.map_err(StoreError::into_refusal)?;
+                (NoRequest::Answer(id, answer), Some(peer)) => {
+                    let answered = peer.answer(&id, *answer, server.limits().answer_time).await;
+                    answered.map_err(StoreError::into_refusal)?;
+                }
+                _ => {}
             }
-            (NoRequest::Answer(id, answer), Some(peer)) => {
-                let answered = peer.answer(&id, *answer, server.limits().answer_time).await;
-                answered.map_err(StoreError::into_refusal)?;
-            }
-            _ => {}
-        }
-        Ok(Exchange::Nothing)
-    };
-    // Without an error, the client would believe that its message was delivered.
-    let refusal = |error| Exchange::Reply(Outgoing::failed(None, error, UNNAMED_REVISION));
-    delivered.await.unwrap_or_else(refusal)
+            Ok(Exchange::Nothing)
+        };
+        // Without an error, the client would believe that its message was delivered.
+        let refusal = |error| Exchange::Reply(Outgoing::failed(None, error, UNNAMED_REVISION));
+        delivered.await.unwrap_or_else(refusal)
+    })
 }
 
 fn unknown_session() -> Exchange {

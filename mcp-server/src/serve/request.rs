@@ -2,7 +2,6 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use arc_swap::Guard;
 use bytes::Bytes;
 use mcp_protocol::{JsonObject, ProgressToken, Revision, frame::string, method};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -27,7 +26,7 @@ pub(super) struct Request<'a> {
     pub(super) raw: &'a RawRequest<'a>,
     pub(super) revision: Revision,
     /// The definitions that the request is checked against, and then runs on.
-    pub(super) snapshot: Guard<Arc<Snapshot>>,
+    pub(super) snapshot: Arc<Snapshot>,
     /// Set for an older client that has made a handshake.
     pub(super) peer: Option<Peer>,
     /// Set if its call was made early, to ask the sources of the caller's definitions.
@@ -57,12 +56,7 @@ impl<'a> Request<'a> {
 
     /// The same request, with the definitions that its sources gave to `call`.
     pub(super) fn continued(&self, call: Arc<Call>, snapshot: Arc<Snapshot>) -> Self {
-        Self {
-            snapshot: Guard::from_inner(snapshot),
-            peer: self.peer.clone(),
-            call: Some(call),
-            ..*self
-        }
+        Self { snapshot, peer: self.peer.clone(), call: Some(call), ..*self }
     }
 
     pub(super) fn encoder(&self) -> Encoder<'_> {

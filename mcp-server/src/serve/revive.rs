@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use mcp_protocol::JsonObject;
 use tracing::Instrument;
 
@@ -46,57 +47,69 @@ pub(super) async fn read_and_take_up(
 
 /// Gives a task any `responses` to its questions, and gives the task after that. `None` if the
 /// caller has no such task.
-pub(super) async fn answer_and_take_up(
-    call: &Arc<Call>,
-    id: &str,
-    responses: Option<&JsonObject>,
-) -> Result<Option<TaskState>, ToolError> {
-    let (lease, caller) = (call.lease(call.record_key(id), Handle::current()), Caller::of(call));
-    let mut snapshot = Arc::clone(&call.server.snapshot());
-    if responses.is_some() || call.server.has_sources() {
-        let first_look = lease.change(|change| {
-            let task = change.record.task.as_ref()?;
-            Some((task.tool.clone(), matches!(task.status, Status::Waiting(_))))
+pub(super) fn answer_and_take_up<'a>(
+    call: &'a Arc<Call>,
+    id: &'a str,
+    responses: Option<&'a JsonObject>,
+) -> BoxFuture<'a, Result<Option<TaskState>, ToolError>> {
+    Box::pin(async move {
+        let (lease, caller) =
+            (call.lease(call.record_key(id), Handle::current()), Caller::of(call));
+        let mut snapshot = Arc::clone(&call.server.snapshot());
+        if responses.is_some() || call.server.has_sources() {
+            let first_look = lease.change(|change| {
+                let task = change.record.task.as_ref()?;
+                Some((task.tool.clone(), matches!(task.status, Status::Waiting(_))))
+            });
+            let Some((tool, is_waiting)) = first_look.await.map_err(StoreError::into_refusal)?
+            else {
+                return Ok(None);
+            };
+            snapshot = definitions_for(call, Wanted::Tool(&tool)).await?;
+            if is_waiting && responses.is_some() {
+                let tool =
+                    caller.find(&snapshot.tools, &tool).filter(|it| caller.holds(it.all_scopes()));
+                call.index_task(id, tool.and_then(|tool| tool.task_options())).await?;
+            }
+        }
+        let path = call.server.storage().records.path(lease.key());
+        let edited = lease.change(|change| {
+            let Some(task) = &mut change.record.task else { return Ok(None) };
+            let tool = snapshot.tools.get(&task.tool);
+            let is_hidden = tool.is_some() && caller.find(&snapshot.tools, &task.tool).is_none();
+            if is_hidden {
+                return Ok(None);
+            }
+            caller.authorize(tool.map_or(&task.scopes[..], Mounted::all_scopes))?;
+            if let Some(responses) = responses {
+                task.answer(
+                    &mut change.record.journal,
+                    responses,
+                    call.server.limits(),
+                    change.now,
+                )?;
+            }
+            // A process that lacks the tool leaves the task to one that has it.
+            let was_working = change.record.has_working_task();
+            let taken = tool.and_then(|tool| take_up(call, tool, change, path));
+            let has_failed = was_working && change.record.has_ended_task();
+            let left_unknown =
+                if has_failed { change.record.open_effects(path) } else { Vec::new() };
+            Ok::<_, ToolError>(change.record.task.clone().map(|task| (task, taken, left_unknown)))
         });
-        let Some((tool, is_waiting)) = first_look.await.map_err(StoreError::into_refusal)? else {
+        let Some((task, taken, left_unknown)) =
+            edited.await.map_err(StoreError::into_refusal)??
+        else {
             return Ok(None);
         };
-        snapshot = definitions_for(call, Wanted::Tool(&tool)).await?;
-        if is_waiting && responses.is_some() {
-            let tool =
-                caller.find(&snapshot.tools, &tool).filter(|it| caller.holds(it.all_scopes()));
-            call.index_task(id, tool.and_then(|tool| tool.task_options())).await?;
+        for (_, reference) in left_unknown {
+            unknown::log(&reference, &"its task has stopped, and cannot go on");
         }
-    }
-    let path = call.server.storage().records.path(lease.key());
-    let edited = lease.change(|change| {
-        let Some(task) = &mut change.record.task else { return Ok(None) };
-        let tool = snapshot.tools.get(&task.tool);
-        let is_hidden = tool.is_some() && caller.find(&snapshot.tools, &task.tool).is_none();
-        if is_hidden {
-            return Ok(None);
+        if let Some(taken) = taken {
+            run(call, &task, taken, lease);
         }
-        caller.authorize(tool.map_or(&task.scopes[..], Mounted::all_scopes))?;
-        if let Some(responses) = responses {
-            task.answer(&mut change.record.journal, responses, call.server.limits(), change.now)?;
-        }
-        // A process that lacks the tool leaves the task to one that has it.
-        let was_working = change.record.has_working_task();
-        let taken = tool.and_then(|tool| take_up(call, tool, change, path));
-        let has_failed = was_working && change.record.has_ended_task();
-        let left_unknown = if has_failed { change.record.open_effects(path) } else { Vec::new() };
-        Ok::<_, ToolError>(change.record.task.clone().map(|task| (task, taken, left_unknown)))
-    });
-    let Some((task, taken, left_unknown)) = edited.await.map_err(StoreError::into_refusal)?? else {
-        return Ok(None);
-    };
-    for (_, reference) in left_unknown {
-        unknown::log(&reference, &"its task has stopped, and cannot go on");
-    }
-    if let Some(taken) = taken {
-        run(call, &task, taken, lease);
-    }
-    Ok(Some(task))
+        Ok(Some(task))
+    })
 }
 
 /// Takes the lease of a task that can run here and now.

@@ -54,24 +54,26 @@ pub(super) fn are_needed(request: &Request<'_>) -> bool {
             .is_some_and(|it| it.needs_source(request.server, &request.snapshot))
 }
 
-pub(super) async fn serve(
-    request: &Request<'_>,
+pub(super) fn serve<'a>(
+    request: &'a Request<'_>,
     serve_method: ServeMethod,
-) -> Result<Exchange, ToolError> {
-    let call = request.call_that_keeps_frame()?;
-    let Some(inbound) = request.inbound.of_connection() else {
-        return ask_and_serve(request, call, serve_method).await;
-    };
-    let (frame, revision) = (request.frame.clone(), request.revision);
-    let (text, own_call) = (frame.slice_ref(request.raw.text.as_bytes()), call.clone());
-    let serving = async move {
-        let text = simdutf8::basic::from_utf8(&text).expect("cut from UTF-8");
-        let raw =
-            RawRequest::read(text, own_call.server.limits()).ok().expect("it was read before");
-        let request = Request::new(&own_call.server, &frame, &raw, &inbound, revision);
-        ask_and_serve(&request, own_call.clone(), serve_method).await
-    };
-    Ok(Exchange::Stream(ReplyStream::deferred(call, request.peer.as_ref(), serving)))
+) -> BoxFuture<'a, Result<Exchange, ToolError>> {
+    Box::pin(async move {
+        let call = request.call_that_keeps_frame()?;
+        let Some(inbound) = request.inbound.of_connection() else {
+            return ask_and_serve(request, call, serve_method).await;
+        };
+        let (frame, revision) = (request.frame.clone(), request.revision);
+        let (text, own_call) = (frame.slice_ref(request.raw.text.as_bytes()), call.clone());
+        let serving = async move {
+            let text = simdutf8::basic::from_utf8(&text).expect("cut from UTF-8");
+            let raw =
+                RawRequest::read(text, own_call.server.limits()).ok().expect("it was read before");
+            let request = Request::new(&own_call.server, &frame, &raw, &inbound, revision);
+            ask_and_serve(&request, own_call.clone(), serve_method).await
+        };
+        Ok(Exchange::Stream(ReplyStream::deferred(call, request.peer.as_ref(), serving)))
+    })
 }
 
 async fn ask_and_serve(

@@ -10,13 +10,12 @@ use std::{
 #[cfg(feature = "otel")]
 use std::sync::LazyLock;
 
-use futures_util::future::BoxFuture;
-use tokio_util::task::AbortOnDropHandle;
+use futures_util::future::{BoxFuture, poll_immediate};
 
-use super::{Hints, Key, KeyQuery, Record, Store, StoreError};
+use super::{Hints, Key, KeyQuery, MemoryStore, Record, Store, StoreError};
 #[cfg(feature = "otel")]
 use crate::base::metrics::Durations;
-use crate::base::runtime;
+use crate::base::runtime::{self, OwnedTask};
 
 /// After this, a store that hangs counts as one that is down.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,6 +25,8 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct AnyStore {
     store: Arc<dyn Erased>,
+    /// It is a [`MemoryStore`], most of whose operations end at their first poll.
+    is_in_memory: bool,
     /// Made at the first operation, since the meter provider may be set after the store is opened.
     #[cfg(feature = "otel")]
     durations: Arc<LazyLock<Durations>>,
@@ -36,6 +37,7 @@ impl AnyStore {
     pub fn new(store: impl Store) -> Self {
         let wrapped = (&store as &dyn Any).downcast_ref::<Self>().cloned();
         wrapped.unwrap_or_else(|| Self {
+            is_in_memory: (&store as &dyn Any).is::<MemoryStore>(),
             store: Arc::new(store),
             #[cfg(feature = "otel")]
             durations: Arc::new(LazyLock::new(Durations::of_store)),
@@ -44,53 +46,61 @@ impl AnyStore {
 
     /// Runs an operation, and times it under this name.
     #[cfg_attr(not(feature = "otel"), expect(unused_variables))]
-    async fn run<T: Send + 'static>(
+    fn run<T: Send + 'static>(
         &self,
-        name: &str,
-        operation: impl Future<Output = Result<T, StoreError>> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        #[cfg(feature = "otel")]
-        let timer = self.durations.start([("keel.store.operation", Some(name))]);
-        let outcome = in_own_task(operation).await;
-        #[cfg(feature = "otel")]
-        timer.stop([("error.type", outcome.as_ref().err().map(|error| error.kind_name().into()))]);
-        outcome
+        name: &'static str,
+        mut operation: Operation<'static, T>,
+    ) -> Operation<'_, T> {
+        Box::pin(async move {
+            #[cfg(feature = "otel")]
+            let timer = self.durations.start([("keel.store.operation", Some(name))]);
+            let at_once =
+                if self.is_in_memory { poll_immediate(&mut operation).await } else { None };
+            let outcome = match at_once {
+                Some(outcome) => outcome,
+                None => in_own_task(operation).await,
+            };
+            #[cfg(feature = "otel")]
+            timer.stop([(
+                "error.type",
+                outcome.as_ref().err().map(|error| error.kind_name().into()),
+            )]);
+            outcome
+        })
     }
 }
 
 /// Runs an operation in a task of its own, within the time limit. Otherwise a handler that stopped
 /// polling an operation would keep its database connection, or its place in a queue, from others.
-async fn in_own_task<T: Send + 'static>(
-    operation: impl Future<Output = Result<T, StoreError>> + Send + 'static,
-) -> Result<T, StoreError> {
-    let task = AbortOnDropHandle::new(runtime::spawn(runtime::timeout(TIMEOUT, operation)));
+async fn in_own_task<T: Send + 'static>(operation: Operation<'static, T>) -> Result<T, StoreError> {
+    let task = OwnedTask::new(runtime::spawn(runtime::timeout(TIMEOUT, operation)));
     let outcome = task.await.map_err(StoreError::new)?;
     outcome.map_err(|_| StoreError::new(format!("no answer came in {TIMEOUT:?}")))?
 }
 
 impl Store for AnyStore {
-    async fn get(&self, key: &Key) -> Result<Option<Record>, StoreError> {
+    fn get(&self, key: &Key) -> impl Future<Output = Result<Option<Record>, StoreError>> + Send {
         let (store, key) = (self.store.clone(), key.clone());
-        self.run("get", async move { store.get(&key).await }).await
+        self.run("get", Box::pin(async move { store.get(&key).await }))
     }
 
-    async fn compare_and_set(
+    fn compare_and_set(
         &self,
         key: &Key,
         expected: Option<u64>,
         value: Vec<u8>,
         life: Duration,
-    ) -> Result<Option<u64>, StoreError> {
+    ) -> impl Future<Output = Result<Option<u64>, StoreError>> + Send {
         let (store, key) = (self.store.clone(), key.clone());
-        self.run("compare_and_set", async move {
-            store.compare_and_set(&key, expected, value, life).await
-        })
-        .await
+        self.run(
+            "compare_and_set",
+            Box::pin(async move { store.compare_and_set(&key, expected, value, life).await }),
+        )
     }
 
-    async fn now(&self) -> Result<SystemTime, StoreError> {
+    fn now(&self) -> impl Future<Output = Result<SystemTime, StoreError>> + Send {
         let store = self.store.clone();
-        self.run("now", async move { store.now().await }).await
+        self.run("now", Box::pin(async move { store.now().await }))
     }
 
     async fn hint(&self, key: &Key) {
@@ -101,9 +111,12 @@ impl Store for AnyStore {
         self.store.hints()
     }
 
-    async fn list_keys(&self, query: &KeyQuery) -> Result<Vec<String>, StoreError> {
+    fn list_keys(
+        &self,
+        query: &KeyQuery,
+    ) -> impl Future<Output = Result<Vec<String>, StoreError>> + Send {
         let (store, query) = (self.store.clone(), query.clone());
-        self.run("list_keys", async move { store.list_keys(&query).await }).await
+        self.run("list_keys", Box::pin(async move { store.list_keys(&query).await }))
     }
 
     fn is_durable(&self) -> bool {

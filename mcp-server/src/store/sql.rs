@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use tokio_util::task::AbortOnDropHandle;
-
 use super::StoreError;
-use crate::base::{runtime, token};
+use crate::base::{
+    runtime::{self, OwnedTask},
+    token,
+};
 
 /// The version of the tables, kept in `keel_format`.
 pub(super) const FORMAT: i32 = 1;
@@ -38,11 +39,11 @@ pub(super) fn row_limit(limit: usize) -> i64 {
 }
 
 /// Removes expired rows, at once and from then on. `sweep` gives how many it removed.
-pub(super) fn sweeper<Sweep>(sweep: impl Fn() -> Sweep + Send + 'static) -> AbortOnDropHandle<()>
+pub(super) fn sweeper<Sweep>(sweep: impl Fn() -> Sweep + Send + 'static) -> OwnedTask<()>
 where
     Sweep: Future<Output = Result<usize, StoreError>> + Send,
 {
-    AbortOnDropHandle::new(runtime::spawn(async move {
+    OwnedTask::new(runtime::spawn(async move {
         loop {
             match sweep().await {
                 Ok(rows) if rows as i64 == SWEPT_ROWS => continue,

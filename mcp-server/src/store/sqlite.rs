@@ -9,10 +9,9 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 use tokio::sync::{Mutex, oneshot};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{Hints, Key, KeyQuery, Record, Store, StoreError, queues::Queues, quota::Quota, sql};
-use crate::base::runtime::{self, OwnThread};
+use crate::base::runtime::{self, OwnThread, OwnedTask};
 
 /// How long a write waits for another process.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(4);
@@ -38,7 +37,7 @@ struct Inner {
     hints: Hints,
     queues: Queues,
     quota: Quota,
-    _sweeper: AbortOnDropHandle<()>,
+    _sweeper: OwnedTask<()>,
 }
 
 #[derive(Clone)]

@@ -155,7 +155,11 @@ async fn the_reserved_key_is_refused_wherever_it_would_be_parsed() {
         call(1, "values", json!({ "v": [v] })),
         call(1, "confirm", json!({ "v": [], "_meta": v })),
     ] {
-        for key in ["$serde_json::private::RawValue", r"\u0024serde_json::private::RawValue"] {
+        for key in [
+            "$serde_json::private::RawValue",
+            r"\u0024serde_json::private::RawValue",
+            r"$serde_json::private::Raw\u0056alue",
+        ] {
             let reply = ask(&server, message.to_string().replace("KEY", key)).await;
             assert_says(&reply, "reserved field name");
         }

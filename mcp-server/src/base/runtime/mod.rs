@@ -1,6 +1,7 @@
 //! The one module through which the crate spawns tasks, sleeps and reads the clock.
 
 mod own_thread;
+mod owned_task;
 mod watchdog;
 
 use std::{
@@ -12,6 +13,7 @@ use std::{
 use tokio::runtime::RuntimeFlavor;
 
 pub(crate) use own_thread::OwnThread;
+pub(crate) use owned_task::OwnedTask;
 pub(crate) use tokio::{
     runtime::{Handle, Id},
     task::{JoinHandle, coop::consume_budget, spawn, spawn_blocking, yield_now},

@@ -60,7 +60,7 @@ impl Policy {
         check_expiry(transport)?;
         self.check_rate(|| Principal::identity(transport.get()))?;
         match &self.shared_rate {
-            Some(limit) => Box::pin(limit.admit(server, transport)).await,
+            Some(limit) => limit.admit(server, transport).await,
             None => Ok(()),
         }
     }

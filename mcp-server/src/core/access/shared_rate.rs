@@ -5,6 +5,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -75,13 +76,15 @@ impl SharedRateLimit {
     }
 
     /// Counts a request, or refuses it.
-    pub(crate) async fn admit(
-        &self,
-        server: &Server,
-        transport: &TransportContext,
-    ) -> Result<(), ToolError> {
-        let checked = self.check(&server.storage().records, transport.get()).await;
-        checked.map_err(|wait| too_many_requests(wait).at_limit("shared_rate_limit"))
+    pub(crate) fn admit<'a>(
+        &'a self,
+        server: &'a Server,
+        transport: &'a TransportContext,
+    ) -> BoxFuture<'a, Result<(), ToolError>> {
+        Box::pin(async move {
+            let checked = self.check(&server.storage().records, transport.get()).await;
+            checked.map_err(|wait| too_many_requests(wait).at_limit("shared_rate_limit"))
+        })
     }
 
     /// Counts a request, or gives the time until one may be allowed.

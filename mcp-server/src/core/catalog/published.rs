@@ -1,9 +1,8 @@
 //! Merges a server's toolsets and catalogs into the snapshot that requests read.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, mem, sync::Arc};
 
-use arc_swap::{ArcSwap, Guard};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::{
     Definitions,
@@ -23,15 +22,15 @@ use crate::{
 
 const REMEMBERED_FAULTS: usize = 10_000;
 
-/// The definitions that a server serves, and what each new one is checked against. Readers take no
-/// lock.
+/// The definitions that a server serves, and what each new one is checked against.
 pub(crate) struct Published {
     pub(crate) mounts: Vec<Arc<Mount>>,
     /// Whether the server has the tool that reads the rest of a long result.
     can_read_more: bool,
     pub(crate) extensions: Extensions,
     listeners: Arc<Listeners>,
-    snapshot: ArcSwap<Snapshot>,
+    /// Locked only to clone or replace the `Arc`, so no reader waits for an update.
+    snapshot: RwLock<Arc<Snapshot>>,
     /// Held from reading the snapshot to replacing it, since several catalogs may change at once.
     updating: Mutex<()>,
     /// The faults of sources' definitions that have been logged, since each list finds them again.
@@ -49,8 +48,13 @@ impl Published {
         Arc::new(Self { mounts, can_read_more, extensions, listeners, snapshot, updating, logged })
     }
 
-    pub(crate) fn load(&self) -> Guard<Arc<Snapshot>> {
-        self.snapshot.load()
+    pub(crate) fn load(&self) -> Arc<Snapshot> {
+        self.snapshot.read().clone()
+    }
+
+    /// The old snapshot is dropped without the lock, since that can drop an author's handlers.
+    fn store(&self, snapshot: Snapshot) {
+        let _old = mem::replace(&mut *self.snapshot.write(), Arc::new(snapshot));
     }
 
     /// Adds the definitions of a toolset or a catalog while the server is being built. Faulty
@@ -60,7 +64,7 @@ impl Published {
         let _updating = self.updating.lock();
         let edited = Edited { before: &Definitions::default(), now, keys: &now.keys() };
         let (snapshot, _) = self.merge(mount, edited, faults);
-        self.snapshot.store(Arc::new(snapshot));
+        self.store(snapshot);
     }
 
     /// Publishes the changes to a catalog and tells the listeners, unless there is any fault.
@@ -75,7 +79,7 @@ impl Published {
         let (snapshot, changed) = self.merge(mount, edited, &mut faults);
         faults.extend(self.extensions.check(&snapshot));
         BuildError::check(faults)?;
-        self.snapshot.store(Arc::new(snapshot));
+        self.store(snapshot);
         self.listeners.lists_changed(changed);
         Ok(())
     }
@@ -187,7 +191,7 @@ impl Published {
         faults: &mut Vec<Fault>,
     ) -> (Snapshot, Lists) {
         let mut merge = Merge { published: self, mount, edited, faults };
-        let mut snapshot = Snapshot::clone(&self.snapshot.load());
+        let mut snapshot = Snapshot::clone(&self.load());
         let changed = Lists {
             tools: merge.kind(&mut snapshot.tools),
             prompts: merge.kind(&mut snapshot.prompts),

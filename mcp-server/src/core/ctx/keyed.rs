@@ -1,5 +1,6 @@
 //! Finds out whether an earlier copy of a request with a call key has left a record.
 
+use futures_util::future::BoxFuture;
 use serde::de::IgnoredAny;
 use tokio::sync::OnceCell;
 
@@ -22,16 +23,22 @@ impl Ctx {
         if !has_key || self.0.lease.get().is_some() {
             return Ok(());
         }
-        let read = || async {
-            let key = self.0.call.record_key(self.0.attempt.lock().id());
-            let read = self.server().storage().records.read::<IgnoredAny>(&key);
-            runtime::within(&self.runtime(), read).await.map(|record| record.is_some())
-        };
-        let has_record = Box::pin(self.saving().lookup.0.get_or_try_init(read)).await;
-        if *has_record.map_err(StoreError::into_refusal)? {
-            return Err(self.0.attempt.lock().start_over());
-        }
-        Ok(())
+        self.start_over_if_recorded().await
+    }
+
+    fn start_over_if_recorded(&self) -> BoxFuture<'_, Result<(), ToolError>> {
+        Box::pin(async move {
+            let read = || async {
+                let key = self.0.call.record_key(self.0.attempt.lock().id());
+                let read = self.server().storage().records.read::<IgnoredAny>(&key);
+                runtime::within(&self.runtime(), read).await.map(|record| record.is_some())
+            };
+            let has_record = self.saving().lookup.0.get_or_try_init(read).await;
+            if *has_record.map_err(StoreError::into_refusal)? {
+                return Err(self.0.attempt.lock().start_over());
+            }
+            Ok(())
+        })
     }
 
     /// Whether this is a resend whose earlier effects the store may have forgotten. A record with no

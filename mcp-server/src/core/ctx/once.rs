@@ -7,6 +7,7 @@
 //! Otherwise the claim stays in the record until an operator resolves it. Nobody knows whether the
 //! effect happened, so this attempt and each later one fail with "outcome unknown".
 
+use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
@@ -117,38 +118,40 @@ impl Ctx {
 
     /// Claims the key of a `once_for`, or gives what an earlier call left under it. If another call
     /// is running the step, this waits for that.
-    async fn claim_business_key(
-        &self,
-        lease: &Lease,
-        claim: &str,
-        arguments: &ArgumentDigests,
+    fn claim_business_key<'a>(
+        &'a self,
+        lease: &'a Lease,
+        claim: &'a str,
+        arguments: &'a ArgumentDigests,
         is_lost: bool,
-    ) -> Result<Option<Effect>, ToolError> {
-        let claiming = lease.wait_for(|change| {
-            let earlier = change.record.effects.get(BUSINESS_STEP);
-            if earlier.is_some() && !arguments.match_those_of(change.record) {
-                return Some(Err(ToolError::user(
-                    "This key was already used with other arguments, and its effect may have \
+    ) -> BoxFuture<'a, Result<Option<Effect>, ToolError>> {
+        Box::pin(async move {
+            let claiming = lease.wait_for(|change| {
+                let earlier = change.record.effects.get(BUSINESS_STEP);
+                if earlier.is_some() && !arguments.match_those_of(change.record) {
+                    return Some(Err(ToolError::user(
+                        "This key was already used with other arguments, and its effect may have \
                      happened. For that result, send the earlier arguments. Another key would \
                      cause a second effect.",
-                )));
-            }
-            match earlier {
-                None | Some(Effect::Claimed(_)) if !change.is_free() => return None,
-                None => {
-                    change.take_lease();
-                    change.record.arguments = Some(arguments.sent.clone());
-                    change.record.mended_arguments = Some(arguments.mended.clone());
-                    if is_lost {
-                        change.record.doubt(BUSINESS_STEP, claim);
-                    }
+                    )));
                 }
-                Some(_) => {}
-            }
-            Some(Ok(change.record.claim(BUSINESS_STEP, claim)))
-        });
-        let claimed = self.cancellation().run_until_cancelled(claiming).await;
-        claimed.ok_or_else(ToolError::cancelled)?.map_err(StoreError::into_refusal)?
+                match earlier {
+                    None | Some(Effect::Claimed(_)) if !change.is_free() => return None,
+                    None => {
+                        change.take_lease();
+                        change.record.arguments = Some(arguments.sent.clone());
+                        change.record.mended_arguments = Some(arguments.mended.clone());
+                        if is_lost {
+                            change.record.doubt(BUSINESS_STEP, claim);
+                        }
+                    }
+                    Some(_) => {}
+                }
+                Some(Ok(change.record.claim(BUSINESS_STEP, claim)))
+            });
+            let claimed = self.cancellation().run_until_cancelled(claiming).await;
+            claimed.ok_or_else(ToolError::cancelled)?.map_err(StoreError::into_refusal)?
+        })
     }
 
     /// The call's lease, if an effect may begin.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{Ctx, keyed::Lookup};
@@ -81,36 +82,41 @@ impl Ctx {
     }
 
     /// Waits for a write of the journal and of all the effects that wait.
-    async fn save(&self) -> Result<Arc<Saved>, ToolError> {
-        let ctx = self.clone();
-        let write = async move {
-            let claim_all = |change: &mut RecordChange<'_>| {
-                let (effects, is_lost) = (ctx.saving().effects.lock(), change.record.is_lost);
-                let earlier = effects.iter().filter_map(|(key, claim)| {
-                    let claim = claim.as_ref()?;
-                    if is_lost {
-                        change.record.doubt(key, claim);
-                    }
-                    Some((key.clone(), change.record.claim(key, claim)?))
-                });
-                let saved = Saved { earlier: earlier.collect(), is_lost };
-                change.record.business_effects.clone_from(&ctx.saving().business_effects.lock());
-                (
-                    Arc::new(saved),
-                    if effects.is_empty() { Begins::NoEffect } else { Begins::Effect },
-                )
+    fn save(&self) -> BoxFuture<'_, Result<Arc<Saved>, ToolError>> {
+        Box::pin(async move {
+            let ctx = self.clone();
+            let write = async move {
+                let claim_all = |change: &mut RecordChange<'_>| {
+                    let (effects, is_lost) = (ctx.saving().effects.lock(), change.record.is_lost);
+                    let earlier = effects.iter().filter_map(|(key, claim)| {
+                        let claim = claim.as_ref()?;
+                        if is_lost {
+                            change.record.doubt(key, claim);
+                        }
+                        Some((key.clone(), change.record.claim(key, claim)?))
+                    });
+                    let saved = Saved { earlier: earlier.collect(), is_lost };
+                    change
+                        .record
+                        .business_effects
+                        .clone_from(&ctx.saving().business_effects.lock());
+                    (
+                        Arc::new(saved),
+                        if effects.is_empty() { Begins::NoEffect } else { Begins::Effect },
+                    )
+                };
+                ctx.write_record(claim_all).await
             };
-            ctx.write_record(claim_all).await
-        };
-        self.saving().write.run(&self.runtime(), write).await
+            self.saving().write.run(&self.runtime(), write).await
+        })
     }
 
     /// Takes or renews the lease, and writes the journal and `edit` to the call's record, all in
     /// one write. If another attempt has made the record or taken its lease, nothing is written:
     /// this attempt must then start over from that record, or stop if it is a task's.
-    pub(super) async fn write_record<R>(
+    pub(super) async fn write_record<R: Send>(
         &self,
-        mut edit: impl FnMut(&mut RecordChange<'_>) -> (R, Begins),
+        mut edit: impl FnMut(&mut RecordChange<'_>) -> (R, Begins) + Send,
     ) -> Result<R, ToolError> {
         let lease = self.0.lease.get().expect("`Ctx::lease` has been called");
         let written = lease.change(|change| {

@@ -52,7 +52,7 @@ impl Ctx {
         running.value = Some(json);
         drop(running);
         if self.0.call.is_task() {
-            Box::pin(self.save_task()).await?;
+            self.save_task().await?;
         }
         Ok(value)
     }

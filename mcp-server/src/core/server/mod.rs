@@ -13,7 +13,6 @@ use std::{
     time::Duration,
 };
 
-use arc_swap::Guard;
 pub use builder::ServerBuilder;
 use mcp_protocol::Implementation;
 
@@ -207,7 +206,7 @@ impl Server {
 /// The parts, for the rest of the crate.
 impl Server {
     /// The definitions as they are at this moment.
-    pub(crate) fn snapshot(&self) -> Guard<Arc<Snapshot>> {
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
         self.0.published.load()
     }
 

@@ -25,6 +25,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
+use futures_util::{FutureExt, future::BoxFuture};
 use mcp_protocol::{ErrorCode, ErrorObject};
 pub(crate) use shared_write::SharedWrite;
 use tokio_util::sync::CancellationToken;
@@ -98,26 +99,31 @@ impl Lease {
 
     /// Applies `change` to the latest record, and writes the result if it differs. `change` runs
     /// again whenever another writer came between.
-    pub(crate) async fn change<R>(
+    pub(crate) async fn change<R: Send>(
         &self,
-        mut change: impl FnMut(&mut RecordChange<'_>) -> R,
+        mut change: impl FnMut(&mut RecordChange<'_>) -> R + Send,
     ) -> Result<R, StoreError> {
-        let noting = |record: &mut RecordChange<'_>| {
-            let value = change(record);
+        let mut value = None;
+        let noting = &mut |record: &mut RecordChange<'_>| {
+            value = Some(change(record));
             // Before the write, since a write that seems to fail may still be stored.
-            if record.holds_lease() && !self.was_taken.swap(true, SeqCst) {
-                self.writer.runtime.spawn(renewal::keep_renewing(self.writer.clone()));
-            }
-            value
+            self.renew_if_taken(record);
         };
-        self.writer.change_with_retries(self.writer.retry_lease_times(), noting).await
+        self.writer.change_with_retries(self.writer.retry_lease_times(), noting).await?;
+        Ok(value.expect("a change that succeeds has run"))
+    }
+
+    fn renew_if_taken(&self, record: &RecordChange<'_>) {
+        if record.holds_lease() && !self.was_taken.swap(true, SeqCst) {
+            self.writer.runtime.spawn(renewal::keep_renewing(self.writer.clone()).boxed());
+        }
     }
 
     /// Applies `change` now, and again each time that the record may have changed, until it gives a
     /// value.
-    pub(crate) async fn wait_for<R>(
+    pub(crate) async fn wait_for<R: Send>(
         &self,
-        mut change: impl FnMut(&mut RecordChange<'_>) -> Option<R>,
+        mut change: impl FnMut(&mut RecordChange<'_>) -> Option<R> + Send,
     ) -> Result<R, StoreError> {
         let mut watch = self.writer.storage.records.watch(self.key());
         loop {
@@ -146,28 +152,32 @@ impl Lease {
 
     /// Writes the queued outcomes. If the store stays down for one lease time, they are left to a
     /// later write. If it is full, they lose their values, which would fail every later write too.
-    pub(crate) async fn write_outcomes(&self) {
-        let writer = self.writer.clone();
-        let write = async move {
-            // Every change applies the queued outcomes, so this one need do nothing more.
-            let (lease_times, no_edit) = (1, |_: &mut RecordChange<'_>| ());
-            let mut written = writer.change_with_retries(lease_times, no_edit).await;
-            if written.as_ref().is_err_and(StoreError::is_full) {
-                writer.outcomes.lock().values_mut().for_each(ClaimOutcome::drop_value);
-                written = writer.change_with_retries(lease_times, no_edit).await;
-            }
-            if let Err(error) = written {
-                tracing::warn!(%error, "the outcome of an effect is not recorded yet");
-            }
-        };
-        self.outcome_write.run(&self.writer.runtime, write).await;
+    pub(crate) fn write_outcomes(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let writer = self.writer.clone();
+            let write = async move {
+                // Every change applies the queued outcomes, so this one need do nothing more.
+                let (lease_times, no_edit) = (1, &mut |_: &mut RecordChange<'_>| ());
+                let mut written = writer.change_with_retries(lease_times, no_edit).await;
+                if written.as_ref().is_err_and(StoreError::is_full) {
+                    writer.outcomes.lock().values_mut().for_each(ClaimOutcome::drop_value);
+                    written = writer.change_with_retries(lease_times, no_edit).await;
+                }
+                if let Err(error) = written {
+                    tracing::warn!(%error, "the outcome of an effect is not recorded yet");
+                }
+            };
+            self.outcome_write.run(&self.writer.runtime, write).await;
+        })
     }
 
     /// Frees the lease, and waits a moment for that to be written. Only the first release counts.
-    pub(crate) async fn release(&self, reason: ReleaseReason) {
-        if let Some(writing) = self.begin_release(reason) {
-            _ = runtime::timeout(POLL, writing).await;
-        }
+    pub(crate) fn release(&self, reason: ReleaseReason) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            if let Some(writing) = self.begin_release(reason) {
+                _ = runtime::timeout(POLL, writing).await;
+            }
+        })
     }
 
     /// Like [`release`](Self::release), for a caller that cannot wait.
@@ -178,10 +188,13 @@ impl Lease {
             // A shutdown waits for this write, so that it leaves no lease behind.
             let (writer, tracked) =
                 (self.writer.clone(), self.writer.drain.as_ref().map(Drain::track));
-            self.writer.runtime.spawn(async move {
-                write_release(&writer, reason).await;
-                drop(tracked);
-            })
+            self.writer.runtime.spawn(
+                async move {
+                    write_release(&writer, reason).await;
+                    drop(tracked);
+                }
+                .boxed(),
+            )
         })
     }
 }
@@ -194,7 +207,7 @@ impl Drop for Lease {
 
 async fn write_release(writer: &Writer, reason: ReleaseReason) {
     let write = async |reason: ReleaseReason| {
-        let release = |change: &mut RecordChange<'_>| {
+        let release = &mut |change: &mut RecordChange<'_>| {
             change.record.release(&writer.holder, reason.clone(), change.now);
         };
         writer.change_with_retries(OUTAGE_LEASE_TIMES, release).await

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::writer::Writer;
+use super::writer::{RecordChange, Writer};
 use crate::{
     base::runtime::{self, Instant},
     replay::Status,
@@ -34,7 +34,7 @@ pub(super) async fn keep_renewing(writer: Arc<Writer>) {
         } else if !is_due {
             continue;
         }
-        let is_working_here = writer.change(&key, |change| {
+        let mut renew = |change: &mut RecordChange<'_>| {
             if !change.is_mine() {
                 return false;
             }
@@ -49,8 +49,10 @@ pub(super) async fn keep_renewing(writer: Arc<Writer>) {
                 (task.message, task.updated) = (Some(message.clone()), change.now);
             }
             true
-        });
-        match (is_working_here.await, running) {
+        };
+        let mut is_working_here = false;
+        let renewal = writer.change(&key, &mut |change| is_working_here = renew(change)).await;
+        match (renewal.map(|()| is_working_here), running) {
             (Err(error), _) => {
                 tracing::warn!(%error, "a lease was not renewed");
                 continue;

@@ -7,10 +7,9 @@ use futures_util::{
     future::{BoxFuture, WeakShared},
 };
 use parking_lot::Mutex;
-use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::base::runtime::Handle;
+use crate::base::runtime::{Handle, OwnedTask};
 
 /// Writes of one kind, one at a time. All who come while one is under way share the next, so steps
 /// that are awaited together need two writes, however many they are.
@@ -60,7 +59,7 @@ impl<T: Clone + Send + Sync + 'static> SharedWrite<T> {
             inner.next.lock().take();
             write.await
         };
-        let task = AbortOnDropHandle::new(runtime.spawn(in_turn.in_current_span()));
+        let task = OwnedTask::new(runtime.spawn(in_turn.in_current_span()));
         Box::pin(async move {
             match task.await {
                 Ok(outcome) => outcome,

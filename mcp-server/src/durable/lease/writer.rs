@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -52,6 +53,9 @@ pub(super) struct Writer {
     /// The writes that are under way or gave an error. The store may still apply any of them.
     unconfirmed_writes: AtomicUsize,
 }
+
+/// Not generic, so that reading and writing are compiled once for all edits.
+type Edit<'a> = &'a mut (dyn FnMut(&mut RecordChange<'_>) + Send);
 
 /// A record, and its version if it exists.
 type Versioned = (CallRecord, Option<u64>);
@@ -156,64 +160,71 @@ impl Writer {
 
     /// Tries a change for up to `lease_times` times the length of a lease. It gives up at once if
     /// the store is full, or a shutdown's time has run out.
-    pub(super) async fn change_with_retries<R>(
-        &self,
+    pub(super) fn change_with_retries<'a>(
+        &'a self,
         lease_times: u32,
-        mut change: impl FnMut(&mut RecordChange<'_>) -> R,
-    ) -> Result<R, StoreError> {
-        let began = Instant::now();
-        let patience = self.storage.limits.lease_time.saturating_mul(lease_times);
-        loop {
-            let is_stopping = self.drain.as_ref().is_some_and(Drain::is_over);
-            match runtime::within(&self.runtime, self.change(&self.key, &mut change)).await {
-                Err(error) if !error.is_full() && !is_stopping && began.elapsed() < patience => {
-                    runtime::sleep(RETRY).await;
+        change: Edit<'a>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(async move {
+            let began = Instant::now();
+            let patience = self.storage.limits.lease_time.saturating_mul(lease_times);
+            loop {
+                let is_stopping = self.drain.as_ref().is_some_and(Drain::is_over);
+                match runtime::within(&self.runtime, self.change(&self.key, change)).await {
+                    Err(error)
+                        if !error.is_full() && !is_stopping && began.elapsed() < patience =>
+                    {
+                        runtime::sleep(RETRY).await;
+                    }
+                    outcome => return outcome,
                 }
-                outcome => return outcome,
             }
-        }
+        })
     }
 
     /// Makes one change, and repeats it until no other writer comes between. It fails at the
     /// store's first error. `key` is the record's, and may be marked as upkeep.
-    pub(super) async fn change<R>(
-        &self,
-        key: &Key,
-        mut change: impl FnMut(&mut RecordChange<'_>) -> R,
-    ) -> Result<R, StoreError> {
-        // The wait is limited because the lock may be held by a future that its handler has stopped
-        // polling.
-        let _lock = runtime::timeout(RETRY, self.one_at_a_time.lock()).await;
-        loop {
-            // The cache stays empty if this write fails or is dropped, so the next change reads.
-            let (cached, taken_at) = self.cache.lock().take();
-            let Some(((before, version), now)) = self.read(key, cached).await? else { continue };
-            let mut record = before.clone();
-            let outcomes = self.apply_outcomes(&mut record);
-            let exists = version.is_some();
-            let value =
+    pub(super) fn change<'a>(
+        &'a self,
+        key: &'a Key,
+        change: Edit<'a>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(async move {
+            // The wait is limited because the lock may be held by a future that its handler has stopped
+            // polling.
+            let _lock = runtime::timeout(RETRY, self.one_at_a_time.lock()).await;
+            loop {
+                // The cache stays empty if this write fails or is dropped, so the next change reads.
+                let (cached, taken_at) = self.cache.lock().take();
+                let Some(((before, version), now)) = self.read(key, cached).await? else {
+                    continue;
+                };
+                let mut record = before.clone();
+                let outcomes = self.apply_outcomes(&mut record);
+                let exists = version.is_some();
                 change(&mut RecordChange { record: &mut record, exists, now, writer: self });
-            // An unconfirmed write that is applied after the release would take the lease again.
-            // Writing even an unchanged record gives it a new version, so that write then fails.
-            let needs_new_version =
-                self.released.is_cancelled() && self.unconfirmed_writes.load(SeqCst) > 0;
-            if record == before && !needs_new_version {
-                self.cache.lock().put_back(taken_at, (record, version));
-                return Ok(value);
-            }
-            // Others wait only for a free lease, or for a change to the task.
-            let wakes_others = record.lease.is_none() || record.task != before.task;
-            let written = self.write(key, version, &mut record, now).await?;
-            if written.is_some() {
-                outcomes.iter().for_each(|claim| _ = self.outcomes.lock().remove(claim));
-                self.parts.note_written(&before, &record);
-                self.cache.lock().put_back(taken_at, (record, written));
-                if wakes_others {
-                    self.storage.records.hint(key).await;
+                // An unconfirmed write that is applied after the release would take the lease again.
+                // Writing even an unchanged record gives it a new version, so that write then fails.
+                let needs_new_version =
+                    self.released.is_cancelled() && self.unconfirmed_writes.load(SeqCst) > 0;
+                if record == before && !needs_new_version {
+                    self.cache.lock().put_back(taken_at, (record, version));
+                    return Ok(());
                 }
-                return Ok(value);
+                // Others wait only for a free lease, or for a change to the task.
+                let wakes_others = record.lease.is_none() || record.task != before.task;
+                let written = self.write(key, version, &mut record, now).await?;
+                if written.is_some() {
+                    outcomes.iter().for_each(|claim| _ = self.outcomes.lock().remove(claim));
+                    self.parts.note_written(&before, &record);
+                    self.cache.lock().put_back(taken_at, (record, written));
+                    if wakes_others {
+                        self.storage.records.hint(key).await;
+                    }
+                    return Ok(());
+                }
             }
-        }
+        })
     }
 
     /// The record and the store's time. The record has its parts if this writer holds its lease or

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, future::pending, sync::Arc};
 
+use futures_util::future::BoxFuture;
 use mcp_protocol::{
     CancelledNotificationParams, ErrorCode, JsonObject, RequestId, SubscriptionFilter,
     SubscriptionsAcknowledgedNotificationParams, SubscriptionsListenRequestParams,
@@ -121,38 +122,40 @@ fn subscription_meta(id: &RequestId) -> JsonObject {
 
 /// Serves an older client's `resources/subscribe` or `resources/unsubscribe`. Its notifications go
 /// out on its `change_stream`.
-pub(crate) async fn change(request: &Request<'_>) -> Result<Exchange, ToolError> {
-    let uri = required("uri", request.raw.params.uri)?;
-    request.check_uris(&[&uri])?;
-    let peer = request.peer.as_ref().ok_or_else(|| {
-        ToolError::invalid_params("A subscription needs the session that `initialize` begins")
-    })?;
-    let is_subscribing = request.raw.method == method::RESOURCES_SUBSCRIBE;
-    if is_subscribing {
-        request.caller().authorize_watching(&request.snapshot, &[&uri])?;
-    }
-    let change = |subscriptions: &mut Subscriptions| {
+pub(crate) fn change<'a>(request: &'a Request<'_>) -> BoxFuture<'a, Result<Exchange, ToolError>> {
+    Box::pin(async move {
+        let uri = required("uri", request.raw.params.uri)?;
+        request.check_uris(&[&uri])?;
+        let peer = request.peer.as_ref().ok_or_else(|| {
+            ToolError::invalid_params("A subscription needs the session that `initialize` begins")
+        })?;
+        let is_subscribing = request.raw.method == method::RESOURCES_SUBSCRIBE;
         if is_subscribing {
-            subscriptions.uris.insert(uri.to_string());
-        } else {
-            subscriptions.uris.remove(&*uri);
+            request.caller().authorize_watching(&request.snapshot, &[&uri])?;
         }
-        subscriptions.uris.len() <= request.server.limits().watched_resources
-    };
-    if !peer.update_subscriptions(change).await? {
-        return Err(too_many_watched(request));
-    }
-    let call = request.call()?;
-    if !is_subscribing || !Watchers::may_exist(&call, &uri) {
-        return Ok(Exchange::Reply(request.encoder().empty().finish()));
-    }
-    // The client's stream runs the watcher, perhaps on another replica. It runs here too, so that
-    // the reply does not come before the watching has begun.
-    let uris = BTreeSet::from([uri.into_owned()]);
-    Ok(Exchange::Stream(ReplyStream::new(call, Some(peer), Role::Call, |call| async move {
-        Watchers::default().watch(&call, &uris).await;
-        Some(call.encoder().empty().finish())
-    })))
+        let change = |subscriptions: &mut Subscriptions| {
+            if is_subscribing {
+                subscriptions.uris.insert(uri.to_string());
+            } else {
+                subscriptions.uris.remove(&*uri);
+            }
+            subscriptions.uris.len() <= request.server.limits().watched_resources
+        };
+        if !peer.update_subscriptions(change).await? {
+            return Err(too_many_watched(request));
+        }
+        let call = request.call()?;
+        if !is_subscribing || !Watchers::may_exist(&call, &uri) {
+            return Ok(Exchange::Reply(request.encoder().empty().finish()));
+        }
+        // The client's stream runs the watcher, perhaps on another replica. It runs here too, so that
+        // the reply does not come before the watching has begun.
+        let uris = BTreeSet::from([uri.into_owned()]);
+        Ok(Exchange::Stream(ReplyStream::new(call, Some(peer), Role::Call, |call| async move {
+            Watchers::default().watch(&call, &uris).await;
+            Some(call.encoder().empty().finish())
+        })))
+    })
 }
 
 fn too_many_watched(request: &Request<'_>) -> ToolError {

@@ -14,7 +14,6 @@ use std::{
 };
 
 use tokio_postgres::{IsolationLevel, types::Type};
-use tokio_util::task::AbortOnDropHandle;
 
 use self::{
     connector::Connector,
@@ -22,6 +21,7 @@ use self::{
     pool::{CONNECTIONS, Parameters, Pool, failure, query},
 };
 use super::{Hints, Key, KeyQuery, Record, Store, StoreError, queues::Queues, quota::Quota, sql};
+use crate::base::runtime::OwnedTask;
 
 /// How long a caller waits for a connection, and then for an answer.
 const TIMEOUT: Duration = Duration::from_secs(4);
@@ -53,7 +53,7 @@ struct Inner {
     relay: Option<Relay>,
     queues: Queues,
     quota: Quota,
-    _sweeper: AbortOnDropHandle<()>,
+    _sweeper: OwnedTask<()>,
 }
 
 impl PostgresStore {

@@ -1,25 +1,27 @@
 //! Carries hints between replicas by `NOTIFY`, on a connection of its own.
 
-use std::{future::poll_fn, sync::Arc};
+use std::{future::poll_fn, sync::Arc, time::Duration};
 
 use tokio::sync::mpsc;
 use tokio_postgres::{AsyncMessage, Error, types::Type};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{connector::Connector, pool::failure};
 use crate::{
-    base::runtime,
+    base::runtime::{self, OwnedTask},
     store::{Hints, POLL, StoreError},
 };
 
 const UNSENT_HINTS: usize = 4096;
 /// The most hints in one statement.
 const BATCH: usize = 256;
+/// The pause after a statement that left room for more hints. Each statement wakes every replica, so
+/// under load hints should share one.
+const PAUSE: Duration = Duration::from_millis(10);
 
 /// Sends hints and delivers those that come, until it is dropped.
 pub(super) struct Relay {
     unsent: mpsc::Sender<String>,
-    _task: AbortOnDropHandle<()>,
+    _task: OwnedTask<()>,
 }
 
 impl Relay {
@@ -33,7 +35,7 @@ impl Relay {
                 runtime::sleep(POLL).await;
             }
         });
-        Self { unsent, _task: AbortOnDropHandle::new(task) }
+        Self { unsent, _task: OwnedTask::new(task) }
     }
 
     /// Drops the hint if too many are waiting.
@@ -63,6 +65,9 @@ async fn connected(
         while unsent.recv_many(&mut keys, BATCH).await > 0 {
             let sql = "SELECT count(pg_notify('keel', key)) FROM unnest($1) AS key";
             client.query_typed(sql, &[(&keys, Type::TEXT_ARRAY)]).await?;
+            if keys.len() < BATCH {
+                runtime::sleep(PAUSE).await;
+            }
             keys.clear();
         }
         Ok(())
