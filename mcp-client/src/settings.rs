@@ -5,6 +5,7 @@ use std::time::Duration;
 use mcp_protocol::{
     ClientCapabilities, Implementation, JsonObject, Revision, TASKS_EXTENSION, meta_key,
 };
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{Handlers, Limits, ServerInfo, wire_trace::WireTrace};
@@ -40,14 +41,33 @@ impl Settings {
         capabilities
     }
 
-    /// Adds what a modern request says of its client to its `_meta`.
-    pub(crate) fn describe(&self, meta: &mut JsonObject, handlers: &Handlers, revision: Revision) {
-        let capabilities = self.capabilities(handlers, revision);
-        meta.insert(meta_key::PROTOCOL_VERSION.into(), revision.as_str().into());
-        meta.insert(meta_key::CLIENT_CAPABILITIES.into(), json!(capabilities));
-        meta.insert(meta_key::CLIENT_INFO.into(), json!(self.implementation));
+    /// Describes the client, and takes the members that this replaces out of `meta`.
+    pub(crate) fn describe(
+        &self,
+        meta: &mut JsonObject,
+        handlers: &Handlers,
+        revision: Revision,
+    ) -> Description<'_> {
+        for key in
+            [meta_key::PROTOCOL_VERSION, meta_key::CLIENT_CAPABILITIES, meta_key::CLIENT_INFO]
+        {
+            meta.remove(key);
+        }
         meta.extend(handlers.log_level.map(|level| (meta_key::LOG_LEVEL.into(), json!(level))));
+        let capabilities = self.capabilities(handlers, revision);
+        Description { revision: revision.as_str(), capabilities, client: &self.implementation }
     }
+}
+
+/// What a modern request says of its client, in its `_meta`.
+#[derive(Serialize)]
+pub(crate) struct Description<'a> {
+    #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
+    revision: &'static str,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
+    capabilities: ClientCapabilities,
+    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
+    client: &'a Implementation,
 }
 
 /// The time limits that a client or a call has set.

@@ -1,6 +1,6 @@
 //! One call, from its first request to its result. This is the one loop for rounds.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{mem, pin::pin, sync::Arc, time::Duration};
 
 use mcp_protocol::JsonObject;
 use serde_json::Value;
@@ -76,18 +76,23 @@ impl Run {
         let has_span = self.client.settings().has_spans;
         let span = if has_span { span::begin(&self.plan) } else { Span::none() };
         let (clock, closing) = (self.caller.clock.clone(), self.client.0.shared.closing.clone());
-        let following = closing.run_until_cancelled(clock.limit(self.follow()));
-        let ended =
-            following.instrument(span.clone()).await.unwrap_or_else(|| Err(Error::closed()));
+        let ended = {
+            // Pinned, since each future around it would otherwise hold and move a copy.
+            let following = pin!(self.follow());
+            let limited = closing.run_until_cancelled(clock.limit(following));
+            limited.instrument(span.clone()).await.unwrap_or_else(|| Err(Error::closed()))
+        };
         let ended = ended.map_err(|error| self.explain(error));
         span::end(&span, self.session.as_deref(), &ended);
         ended
     }
 
+    /// The futures of the rarer paths are boxed, here and below, so that they do not make that of
+    /// every call larger.
     async fn follow(&mut self) -> Result<Value, Error> {
         self.plan.fault.take().map_or(Ok(()), Err)?;
         let result = match self.task.clone() {
-            Some(task) => self.follow_task(&task, None).await?,
+            Some(task) => Box::pin(self.follow_task(&task, None)).await?,
             None if self.plan.until == Until::Reply => return self.send(None).await,
             None => {
                 let mut result = self.follow_rounds().await?;
@@ -100,7 +105,7 @@ impl Run {
                     Some(id) => {
                         let task = TaskHandle::of_tool(id, self.plan.tool().map(String::from));
                         (self.task, self.cancels_task) = (Some(task.clone()), true);
-                        self.follow_task(&task, Some(result)).await?
+                        Box::pin(self.follow_task(&task, Some(result))).await?
                     }
                 }
             }
@@ -132,7 +137,7 @@ impl Run {
             }
             let mut answers = JsonObject::new();
             for question in questions {
-                answers.insert(question.key.clone(), self.answer(question).await?);
+                answers.insert(question.key.clone(), Box::pin(self.answer(question)).await?);
             }
             let answers = Some(answers).filter(|answers| !answers.is_empty()).map(Value::from);
             for (member, value) in [("inputResponses", answers), ("requestState", state)] {

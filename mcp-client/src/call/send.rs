@@ -36,7 +36,7 @@ impl Run {
             };
             let Err(error) = sent else { return sent };
             let is_repeatable = about_task.is_some() || self.is_repeatable();
-            self.apply_remedy(&mut remedies, error, is_repeatable).await?;
+            Box::pin(self.apply_remedy(&mut remedies, error, is_repeatable)).await?;
         }
     }
 
@@ -58,7 +58,7 @@ impl Run {
         self.session = Some(session.clone());
         let (link, revision) = (&session.link, session.server.revision);
         if revision.has_handshake() {
-            self.prepare_older(&session).await?;
+            Box::pin(self.prepare_older(&session)).await?;
         }
         let mut meta = JsonObject::new();
         if about_task.is_none() {

@@ -13,6 +13,10 @@ use crate::{Error, ErrorKind, error::excerpt};
 
 /// Decodes an object, without any optional members that are malformed.
 pub(crate) fn tolerantly<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    // Tracking the path costs as much as decoding, so that is done only after a failure.
+    if let Ok(decoded) = T::deserialize(value) {
+        return Ok(decoded);
+    }
     let (mut repaired, mut first_fault) = (None, None);
     loop {
         let fault = match serde_path_to_error::deserialize(repaired.as_ref().unwrap_or(value)) {
@@ -38,7 +42,14 @@ pub(crate) fn tool_result(mut result: Value) -> Result<CallToolResult, Error> {
     if !matches!(result["isError"], Value::Null | Value::Bool(_)) {
         result["isError"] = true.into();
     }
+    // These two can be any object and any value, so they are moved instead of copied.
+    let mut take = |member| result.get_mut(member).map(Value::take);
+    let (meta, structured) = (take("_meta"), take("structuredContent"));
     let mut decoded: CallToolResult = tolerantly(&result).map_err(malformed)?;
+    decoded.structured_content = structured;
+    if let Some(Value::Object(meta)) = meta {
+        decoded.meta = Some(meta);
+    }
     decoded.content =
         blocks.into_iter().filter_map(|it| kept("content block", block(it))).collect();
     Ok(decoded)

@@ -1,8 +1,10 @@
 //! Turns a frame from the server into messages, within the limits.
 
+use std::borrow::Cow;
+
 use mcp_protocol::{
     ErrorCode, ErrorObject, RequestId,
-    frame::{Frame, MAX_DEPTH, Message, ReadError, Salvaged, count_values, has_reserved_key},
+    frame::{Frame, MAX_DEPTH, Message, ReadError, Salvaged, has_at_most_values, has_reserved_key},
 };
 use serde_json::{Value, json};
 
@@ -33,10 +35,13 @@ pub(crate) fn read(received: &Received, limits: &Limits) -> Vec<Incoming> {
         Received::Frame(bytes) => return vec![salvage(bytes, bytes, too_large(limits))],
         Received::Oversized { start, end } => return vec![salvage(start, end, too_large(limits))],
     };
-    let text = String::from_utf8_lossy(Frame::trim(bytes));
-    if text.is_empty() {
+    let trimmed = Frame::trim(bytes);
+    if trimmed.is_empty() {
         return Vec::new();
     }
+    // The lossy conversion alone would do, but takes ten times as long over valid text.
+    let text = simdutf8::basic::from_utf8(trimmed)
+        .map_or_else(|_| String::from_utf8_lossy(trimmed), Cow::Borrowed);
     let frame = check_values(&text, limits.message_values).and_then(|()| {
         Frame::read(text.as_bytes(), MAX_DEPTH, MAX_BATCH).map_err(|it| unreadable(&it, &text))
     });
@@ -68,7 +73,7 @@ pub(crate) fn error_object(error: Value) -> ErrorObject {
 }
 
 fn check_values(text: &str, limit: usize) -> Result<(), Error> {
-    if count_values(text, limit).is_none() {
+    if !has_at_most_values(text, limit) {
         let message = format!("a message is past the limit of {limit} JSON values");
         return Err(Error::unknown(ErrorKind::Limit, message));
     }

@@ -101,6 +101,10 @@ impl Sessions {
     pub(crate) async fn current(&self) -> Result<Arc<Session>, Error> {
         let connecting = {
             let mut latest = self.latest.lock();
+            let open = latest.as_ref().and_then(|it| it.peek()?.as_ref().ok());
+            if let Some(session) = open.filter(|it| !it.link.retired.is_cancelled()) {
+                return Ok(session.clone());
+            }
             let usable = latest.take().filter(|it| match it.clone().now_or_never() {
                 Some(session) => session.is_ok_and(|it| !it.link.retired.is_cancelled()),
                 None => true,

@@ -16,6 +16,7 @@ use super::{Caller, Link, router::Waiting};
 use crate::{
     Error, ErrorKind, Outcome,
     rules::{resend, routing},
+    settings::Description,
     transport::{Frames, Outgoing},
 };
 
@@ -36,8 +37,18 @@ pub(crate) struct Request<'a> {
 struct Params<'a> {
     #[serde(flatten)]
     members: &'a JsonObject,
-    #[serde(rename = "_meta", skip_serializing_if = "JsonObject::is_empty")]
-    meta: JsonObject,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<Meta<'a>>,
+}
+
+#[derive(Serialize)]
+struct Meta<'a> {
+    #[serde(flatten)]
+    description: Option<Description<'a>>,
+    #[serde(flatten)]
+    members: JsonObject,
+    #[serde(rename = "progressToken", skip_serializing_if = "Option::is_none")]
+    progress_token: Option<i64>,
 }
 
 impl Link {
@@ -81,7 +92,7 @@ impl Link {
         }
         state.last_id += 1;
         let (id, (sender, receiver)) = (state.last_id, oneshot::channel());
-        let ended: CancellationToken = self.stop.child_token();
+        let ended = CancellationToken::new();
         let is_setup = self.revision.get().is_none();
         let can_ask = matches!(method, method::PROMPTS_GET | method::RESOURCES_READ)
             || !is_setup && !resend::is_repeatable(method);
@@ -102,20 +113,21 @@ impl Link {
     fn encode(&self, id: i64, request: Request<'_>, caller: &Caller) -> Outgoing {
         let Request { revision, method, params, mut meta, marked } = request;
         // On a duplex connection, only the token tells whose progress it is.
-        if meta.contains_key(meta_key::PROGRESS_TOKEN) {
-            if self.connection.is_duplex() {
-                meta.insert(meta_key::PROGRESS_TOKEN.into(), id.into());
-            }
-        } else if method == method::TOOLS_CALL || caller.on_progress.is_some() {
-            meta.insert(meta_key::PROGRESS_TOKEN.into(), id.into());
-        }
-        let mut headers = Vec::new();
+        let needs_token = match meta.contains_key(meta_key::PROGRESS_TOKEN) {
+            true => self.connection.is_duplex() && meta.remove(meta_key::PROGRESS_TOKEN).is_some(),
+            false => method == method::TOOLS_CALL || caller.on_progress.is_some(),
+        };
+        let (mut headers, mut description) = (Vec::new(), None);
         if !revision.has_handshake() {
-            self.shared.settings.describe(&mut meta, &caller.handlers, revision);
+            description =
+                Some(self.shared.settings.describe(&mut meta, &caller.handlers, revision));
             if !self.connection.is_duplex() {
                 headers = routing::headers(method, params, marked);
             }
         }
+        let has_meta = description.is_some() || needs_token || !meta.is_empty();
+        let progress_token = needs_token.then_some(id);
+        let meta = has_meta.then_some(Meta { description, members: meta, progress_token });
         let request = mcp_protocol::Request::new(id, method, Params { members: params, meta });
         Outgoing::new(&request, Some(revision).filter(|_| method != method::INITIALIZE))
             .of_request(headers)

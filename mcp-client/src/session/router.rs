@@ -102,6 +102,7 @@ impl Router {
         state.ended = Some(error.clone());
         self.stop.cancel();
         for (_, waiting) in state.waiting.drain() {
+            waiting.ended.cancel();
             _ = waiting.reply.send(Err(error.clone().with_outcome(Outcome::Unknown)));
         }
     }

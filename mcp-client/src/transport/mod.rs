@@ -118,8 +118,10 @@ pub struct Outgoing {
 
 impl Outgoing {
     pub(crate) fn new(message: &impl Serialize, revision: Option<Revision>) -> Self {
-        let bytes = serde_json::to_vec(message).expect("a message has only strings as keys").into();
-        Self { bytes, revision, headers: Vec::new(), is_request: false }
+        // Most messages fit, so that the buffer need not grow.
+        let mut bytes = Vec::with_capacity(512);
+        serde_json::to_writer(&mut bytes, message).expect("a message has only strings as keys");
+        Self { bytes: bytes.into(), revision, headers: Vec::new(), is_request: false }
     }
 
     pub(crate) fn of_request(self, headers: Vec<(String, String)>) -> Self {

@@ -4,17 +4,18 @@ use std::{
     future::{pending, ready},
     io,
     pin::Pin,
+    sync::Arc,
 };
 
 use bytes::{Buf, Bytes};
-use futures_util::{FutureExt, stream};
+use futures_util::{FutureExt, future::poll_immediate, stream};
 use mcp_protocol::frame::{Line, Lines};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    sync::{mpsc, oneshot},
+    runtime::Handle,
 };
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
 use super::{BoxFuture, Connection, Frames, Outgoing, Received, Transport};
 use crate::{Error, ErrorKind, Limits, Outcome, rules::incoming::too_large};
@@ -29,7 +30,7 @@ type Writer = Pin<Box<dyn AsyncWrite + Send>>;
 ///
 /// # Panics
 ///
-/// Outside a tokio runtime, since it spawns the task that writes.
+/// Outside a tokio runtime, since it spawns a task.
 pub fn over_streams(
     from_server: impl AsyncRead + Send + 'static,
     to_server: impl AsyncWrite + Send + 'static,
@@ -66,25 +67,25 @@ impl Transport for Streams {
 
 pub(super) struct LineConnection {
     frames: Mutex<Option<Frames>>,
-    queue: mpsc::Sender<Queued>,
-    /// Dropping it closes the server's input.
-    writing: Mutex<Option<DropGuard>>,
-}
-
-struct Queued {
-    message: Bytes,
-    written: oneshot::Sender<Result<(), Error>>,
+    /// `None` once it is closed. A line holds the lock until it is written whole.
+    writer: Arc<tokio::sync::Mutex<Option<Writer>>>,
+    /// Cancelling it closes the server's input.
+    stop: CancellationToken,
+    runtime: Handle,
 }
 
 impl LineConnection {
     pub(super) fn new(frames: Frames, writer: Writer) -> Self {
-        let ((queue, queued), stop) = (mpsc::channel(1), CancellationToken::new());
-        tokio::spawn(write_lines(writer, queued, stop.clone()));
-        Self {
-            frames: Mutex::new(Some(frames)),
-            queue,
-            writing: Mutex::new(Some(stop.drop_guard())),
-        }
+        let (writer, stop) =
+            (Arc::new(tokio::sync::Mutex::new(Some(writer))), CancellationToken::new());
+        tokio::spawn(close_when_stopped(writer.clone(), stop.clone()));
+        Self { frames: Mutex::new(Some(frames)), writer, stop, runtime: Handle::current() }
+    }
+}
+
+impl Drop for LineConnection {
+    fn drop(&mut self) {
+        self.stop.cancel();
     }
 }
 
@@ -95,13 +96,24 @@ impl Connection for LineConnection {
 
     fn send(&self, message: Outgoing) -> BoxFuture<'_, Result<Option<Frames>, Error>> {
         Box::pin(async move {
-            let closed = |outcome| {
-                Error::new(ErrorKind::Connection, outcome, "the server's input is closed")
+            let mut writer = self.writer.clone().lock_owned().await;
+            let is_open = !self.stop.is_cancelled();
+            let mut writing = Box::pin(async move {
+                let writer = writer
+                    .as_mut()
+                    .filter(|_| is_open)
+                    .ok_or_else(|| closed(Outcome::NeverSent))?;
+                write_line(writer, message.bytes).await
+            });
+            // If the line must wait, a task writes it, so that a dropped call leaves no part of one.
+            let written = match poll_immediate(&mut writing).await {
+                Some(written) => Some(written),
+                None => {
+                    let rest = self.stop.clone().run_until_cancelled_owned(writing);
+                    self.runtime.spawn(rest).await.ok().flatten()
+                }
             };
-            let (written, outcome) = oneshot::channel();
-            let queued = Queued { message: message.bytes, written };
-            self.queue.send(queued).await.map_err(|_| closed(Outcome::NeverSent))?;
-            outcome.await.map_err(|_| closed(Outcome::Unknown))?.map(|()| None)
+            written.unwrap_or_else(|| Err(closed(Outcome::Unknown))).map(|()| None)
         })
     }
 
@@ -110,27 +122,24 @@ impl Connection for LineConnection {
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        self.writing.lock().take();
+        self.stop.cancel();
         Box::pin(ready(()))
     }
 }
 
-/// A task of its own writes each line, so that a call that is dropped leaves no part of one.
-async fn write_lines(
-    mut writer: Writer,
-    mut queue: mpsc::Receiver<Queued>,
+fn closed(outcome: Outcome) -> Error {
+    Error::new(ErrorKind::Connection, outcome, "the server's input is closed")
+}
+
+async fn close_when_stopped(
+    writer: Arc<tokio::sync::Mutex<Option<Writer>>>,
     stop: CancellationToken,
 ) {
-    let writing = async {
-        while let Some(Queued { message, written }) = queue.recv().await {
-            if !written.is_closed() {
-                _ = written.send(write_line(&mut writer, message).await);
-            }
-        }
-    };
-    stop.run_until_cancelled(writing).await;
-    // One half of a split socket closes only if it is told to. One poll is enough for that.
-    writer.shutdown().now_or_never();
+    stop.cancelled().await;
+    if let Some(mut writer) = writer.lock().await.take() {
+        // One half of a split socket closes only if it is told to. One poll is enough for that.
+        writer.shutdown().now_or_never();
+    }
 }
 
 async fn write_line(writer: &mut Writer, message: Bytes) -> Result<(), Error> {

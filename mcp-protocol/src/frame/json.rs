@@ -37,7 +37,11 @@ pub fn members<'a>(json: &'a str, visit: impl FnMut(&str, &'a str)) {
 /// such strings inside each other overflow the stack. The text may be a part of some JSON, cut
 /// between tokens.
 pub fn has_reserved_key(mut json: &str) -> bool {
-    if memchr::memchr2(b'$', b'\\', json.as_bytes()).is_none() {
+    // The key is either written out, or has an escape of one of its ASCII characters.
+    let has = |part: &str| memchr::memmem::find(json.as_bytes(), part.as_bytes()).is_some();
+    if memchr::memchr2(b'$', b'\\', json.as_bytes()).is_none()
+        || !has(RESERVED_KEY) && !has("\\u00")
+    {
         return false;
     }
     while let Some(start) = json.find('"') {
@@ -57,6 +61,11 @@ pub fn has_reserved_key(mut json: &str) -> bool {
 /// its text.
 pub fn count_values(json: &str, limit: usize) -> Option<usize> {
     values::count(json, values::Target::Tree, limit)
+}
+
+/// Whether [`count_values`] would give a count. Short text is not read.
+pub fn has_at_most_values(json: &str, limit: usize) -> bool {
+    json.len() <= limit / values::MOST_PER_BYTE && limit > 0 || count_values(json, limit).is_some()
 }
 
 /// Like [`members`], for the value at a cursor.

@@ -21,7 +21,7 @@ mod lines;
 mod message;
 
 pub use error::ReadError;
-pub use json::{MAX_DEPTH, count_values, has_reserved_key, members, string};
+pub use json::{MAX_DEPTH, count_values, has_at_most_values, has_reserved_key, members, string};
 pub use lines::{Line, Lines};
 pub use message::{Message, Salvaged};
 
