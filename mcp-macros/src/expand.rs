@@ -45,7 +45,7 @@ pub(crate) fn remove_helpers(signature: &mut Signature) {
     }
 }
 
-fn definition_type(kind: Kind, is_template: bool) -> TokenStream {
+pub(crate) fn definition_type(kind: Kind, is_template: bool) -> TokenStream {
     match kind {
         Kind::Tool => quote!(::mcp_server::Tool),
         Kind::Resource if is_template => quote!(::mcp_server::ResourceTemplate),

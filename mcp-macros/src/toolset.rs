@@ -9,7 +9,7 @@ use syn::{
 };
 
 use crate::{
-    expand::{definition, remove_helpers},
+    expand::{definition, definition_type, remove_helpers},
     function::{Function, Owner},
     options::Kind,
 };
@@ -32,8 +32,40 @@ pub(crate) fn attribute(options: TokenStream, item: TokenStream) -> TokenStream 
     quote!(#block #building)
 }
 
-/// The statement that adds a marked method to the toolset. It takes the marks off the method.
-fn addition(method: &mut ImplItemFn, owner: &Owner) -> Option<TokenStream> {
+/// What one marked method adds to the toolset.
+struct Addition {
+    cfgs: Vec<Attribute>,
+    /// `tool`, `resource` or `prompt`.
+    noun: Ident,
+    /// The name of a function that gives the definition. With one for each, an edit to a method has
+    /// the compiler check only that one again.
+    function: Ident,
+    /// That function's return type and body.
+    definition: Result<(TokenStream, TokenStream)>,
+}
+
+impl Addition {
+    fn function(&self, is_shareable: &TokenStream) -> Option<TokenStream> {
+        let (Self { cfgs, function, .. }, (ty, body)) = (self, self.definition.as_ref().ok()?);
+        Some(quote! {
+            #(#cfgs)*
+            fn #function(__shared: &::std::sync::Arc<Self>) -> #ty where #is_shareable {
+                #body
+            }
+        })
+    }
+
+    fn statement(&self) -> TokenStream {
+        let Self { cfgs, noun, function, definition } = self;
+        match definition {
+            Ok(_) => quote!(#(#cfgs)* let __toolset = __toolset.#noun(Self::#function(self));),
+            Err(error) => error.to_compile_error(),
+        }
+    }
+}
+
+/// `None` if the method has no mark. It takes the marks off the method.
+fn addition(method: &mut ImplItemFn, owner: &Owner) -> Option<Addition> {
     let marks: Vec<_> = method.attrs.extract_if(.., |it| kind_of(it).is_some()).collect();
     let (mark, kind) = (marks.first()?, kind_of(marks.first()?)?);
     let function = match (&mark.meta, marks.get(1)) {
@@ -47,13 +79,11 @@ fn addition(method: &mut ImplItemFn, owner: &Owner) -> Option<TokenStream> {
     let function = function
         .and_then(|options| Function::read(kind, options, &method.attrs, &method.sig, Some(owner)));
     remove_helpers(&mut method.sig);
-    let (add, cfgs) = (
-        format_ident!("{}", kind.noun()),
-        method.attrs.iter().filter(|it| it.path().is_ident("cfg")),
-    );
-    Some(match function.as_ref().map(definition) {
-        Ok(definition) => quote!(#(#cfgs)* let __toolset = __toolset.#add({ #definition });),
-        Err(error) => error.to_compile_error(),
+    Some(Addition {
+        cfgs: method.attrs.iter().filter(|it| it.path().is_ident("cfg")).cloned().collect(),
+        noun: format_ident!("{}", kind.noun()),
+        function: format_ident!("__define_{}", method.sig.ident.unraw(), span = Span::call_site()),
+        definition: function.map(|it| (definition_type(kind, it.is_template()), definition(&it))),
     })
 }
 
@@ -62,11 +92,7 @@ fn kind_of(attribute: &Attribute) -> Option<Kind> {
     [Kind::Tool, Kind::Resource, Kind::Prompt].into_iter().find(|kind| name == kind.noun())
 }
 
-fn builder(
-    block: &ItemImpl,
-    options: TokenStream,
-    additions: &[TokenStream],
-) -> Result<TokenStream> {
+fn builder(block: &ItemImpl, options: TokenStream, additions: &[Addition]) -> Result<TokenStream> {
     if let Some((path, ..)) = &block.trait_ {
         let advice =
             "a toolset is made of a type's own methods; move them to an `impl` with no trait";
@@ -88,12 +114,14 @@ fn builder(
     let (generics, _, bounds) = block.generics.split_for_impl();
     let is_shareable =
         quote_spanned!(ty.span()=> Self: ::core::marker::Send + ::core::marker::Sync + 'static);
+    let functions = additions.iter().filter_map(|it| it.function(&is_shareable));
+    let statements = additions.iter().map(Addition::statement);
     let doc = format!("The toolset `{name}`, whose handlers are this value's methods.");
     let shared_doc =
         format!("Like [`{method}`](Self::{method}), for a value that is used elsewhere too.");
     Ok(quote! {
         #is_empty
-        #[allow(dead_code, deprecated, unreachable_pub)]
+        #[allow(dead_code, deprecated, non_snake_case, unreachable_pub)]
         impl #generics #ty #bounds {
             #[doc = #doc]
             pub fn #method(self) -> ::mcp_server::Toolset where #is_shareable {
@@ -102,11 +130,12 @@ fn builder(
 
             #[doc = #shared_doc]
             pub fn #shared(self: &::std::sync::Arc<Self>) -> ::mcp_server::Toolset where #is_shareable {
-                let __shared = self;
-                let __toolset = ::mcp_server::Toolset::new(#name).shared_state(::std::sync::Arc::clone(__shared));
-                #(#additions)*
+                let __toolset = ::mcp_server::Toolset::new(#name).shared_state(::std::sync::Arc::clone(self));
+                #(#statements)*
                 __toolset
             }
+
+            #(#functions)*
         }
     })
 }
