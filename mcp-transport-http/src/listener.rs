@@ -67,52 +67,60 @@ impl Listener {
     /// it stops accepting connections, ends subscriptions cleanly, and gives calls and other
     /// requests [`Limits::shutdown_drain`] to finish.
     pub async fn serve(self) {
-        let Self { socket, path, endpoint, router, shutdown, delay, draining, signal, .. } = self;
-        let limits = endpoint.server.limits();
-        endpoint.server.take_up_tasks(&endpoint.drain);
-        let router = TowerToHyperService::new(router.with_state(()));
-        let routes = Arc::new(Routes { path, endpoint: endpoint.clone(), router });
-        let signal = signal.unwrap_or_else(|| Box::pin(shutdown.clone().cancelled_owned()));
-        let mut stopping = pin!(async {
-            signal.await;
-            if !delay.is_zero() {
-                shutdown.cancel();
-                tokio::time::sleep(delay).await;
+        self.accept_and_drain().await;
+    }
+
+    /// Boxed, so that it is compiled here and not at each build of the user's crate.
+    fn accept_and_drain(self) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let Self { socket, path, endpoint, router, shutdown, delay, draining, signal, .. } =
+                self;
+            let limits = endpoint.server.limits();
+            endpoint.server.take_up_tasks(&endpoint.drain);
+            let router = TowerToHyperService::new(router.with_state(()));
+            let routes = Arc::new(Routes { path, endpoint: endpoint.clone(), router });
+            let signal = signal.unwrap_or_else(|| Box::pin(shutdown.clone().cancelled_owned()));
+            let mut stopping = pin!(async {
+                signal.await;
+                if !delay.is_zero() {
+                    shutdown.cancel();
+                    tokio::time::sleep(delay).await;
+                }
+            });
+            let mut connections = JoinSet::new();
+            loop {
+                tokio::select! {
+                    () = &mut stopping => break,
+                    Some(_) = connections.join_next() => {}
+                    accepted = socket.accept() => match accepted {
+                        Ok((stream, _)) => {
+                            // Polling a token takes its lock, so connections would contend for a shared
+                            // one.
+                            let draining = draining.child_token();
+                            connections.spawn(connection::serve(stream, routes.clone(), draining));
+                        }
+                        // The usual cause is that the process is out of file descriptors, so pause to
+                        // let some connections end.
+                        Err(error) => {
+                            tracing::warn!(%error, "cannot accept a connection");
+                            tokio::time::sleep(Duration::from_millis(50)).await;
+                        }
+                    },
+                }
             }
-        });
-        let mut connections = JoinSet::new();
-        loop {
-            tokio::select! {
-                () = &mut stopping => break,
-                Some(_) = connections.join_next() => {}
-                accepted = socket.accept() => match accepted {
-                    Ok((stream, _)) => {
-                        // Polling a token takes its lock, so connections would contend for a shared
-                        // one.
-                        let draining = draining.child_token();
-                        connections.spawn(connection::serve(stream, routes.clone(), draining));
-                    }
-                    // The usual cause is that the process is out of file descriptors, so pause to
-                    // let some connections end.
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a connection");
-                        tokio::time::sleep(Duration::from_millis(50)).await;
-                    }
-                },
-            }
-        }
-        drop(socket);
-        draining.cancel();
-        let mut wait_for_connections = async |limit| {
-            let all = async { while connections.join_next().await.is_some() {} };
-            _ = tokio::time::timeout(limit, all).await;
-        };
-        wait_for_connections(limits.shutdown_drain).await;
-        endpoint.drain.finished().await;
-        // Every call has ended. Give the last replies a moment to be written; a connection that is
-        // still open after that has a client that does not read.
-        wait_for_connections(limits.cancel_grace).await;
-        _ = mcp_server::stderr().flush();
+            drop(socket);
+            draining.cancel();
+            let mut wait_for_connections = async |limit| {
+                let all = async { while connections.join_next().await.is_some() {} };
+                _ = tokio::time::timeout(limit, all).await;
+            };
+            wait_for_connections(limits.shutdown_drain).await;
+            endpoint.drain.finished().await;
+            // Every call has ended. Give the last replies a moment to be written; a connection that is
+            // still open after that has a client that does not read.
+            wait_for_connections(limits.cancel_grace).await;
+            _ = mcp_server::stderr().flush();
+        })
     }
 }
 

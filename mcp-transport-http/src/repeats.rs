@@ -23,6 +23,11 @@ pub(crate) fn collapse(headers: &mut HeaderMap) {
         header::CONTENT_TYPE,
         header::ORIGIN,
     ];
+    let has_list =
+        |(name, line): (_, &HeaderValue)| line.as_bytes().contains(&b',') && NAMES.contains(name);
+    if headers.len() == headers.keys_len() && !headers.iter().any(has_list) {
+        return;
+    }
     for name in &NAMES {
         if let Some(value) = only_value(headers, name) {
             headers.insert(name, value);
