@@ -1,11 +1,11 @@
 //! A new user's first minutes: installs `keel` from a git URL, makes a crate with it, tests and calls
 //! that, and edits it under `keel dev`.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{fs, path::Path, process::Command, time::Duration};
 
 use anyhow::{Result, ensure};
 
-use super::{Options, cargo};
+use super::{Options, cargo, ensure_tree_lacks};
 use crate::{
     node,
     process::{self, Process},
@@ -32,11 +32,14 @@ pub(super) fn check(url: &str, options: &Options) -> Result<()> {
     ensure!(manifest.contains(&format!("git = \"{url}\", rev = ")), "it depends on:\n{manifest}");
 
     process::output(cargo(&folder).args(["fmt", "--check"]))?;
+    ensure_tree_lacks(&folder, &[], &["jsonschema", "regex-automata"])?;
+    let own_tests = folder.join("src/tests.rs");
+    fs::write(&own_tests, workspace::read(&own_tests)? + include_str!("rules.rs.in"))?;
     let tests = process::output(cargo(&folder).arg("test"))?;
     ensure!(!tests.contains("running 0 tests"), "the new crate has no test");
     let server = workspace::executable(cargo(&folder).arg("build"), "mon-cafe")?;
     send_message(keel().args(CALL).arg("--").arg(&server))?;
-    let log = std::fs::File::create(root.path().join("server.log"))?;
+    let log = fs::File::create(root.path().join("server.log"))?;
     let (_running, address) = Process::serve_http(&server, log)?;
     send_message(keel().args(CALL).args(["--url", &address]))?;
     println!("A crate from `keel new` passes its tests, and answers on stdio and on HTTP.");

@@ -34,19 +34,19 @@ pub(crate) fn check(options: &Options) -> Result<()> {
 
     let git = format!("{{ git = {} }}", json!(url));
     write_manifest(folder, &format!("[dependencies]\nkeel-mcp-protocol = {git}\n"))?;
-    let count = ensure_tree_lacks(folder, &["tokio"])?;
+    let count = ensure_tree_lacks(folder, &[], &["tokio"])?;
     println!("With the protocol alone: {count} packages, and no tokio.");
 
     write_manifest(folder, &format!("[dependencies]\nkeel-mcp-client = {git}\n"))?;
-    let count = ensure_tree_lacks(folder, &["keel-mcp-server", "axum"])?;
+    let count = ensure_tree_lacks(folder, &[], &["keel-mcp-server", "axum"])?;
     println!("With the client alone: {count} packages, and no server or axum.");
 
     write_manifest(folder, &format!("[dependencies]\nkeel-mcp-gateway = {git}\n"))?;
-    let count = ensure_tree_lacks(folder, &["axum", "reqwest"])?;
+    let count = ensure_tree_lacks(folder, &[], &["axum", "reqwest"])?;
     println!("With the gateway alone: {count} packages, and no axum or reqwest.");
 
     write_manifest(folder, &with_keel_from(&git, dependencies))?;
-    let count = ensure_tree_lacks(folder, &["axum", "hyper", "keel-mcp-client"])?;
+    let count = ensure_tree_lacks(folder, &[], &["axum", "hyper", "keel-mcp-client"])?;
     println!("With stdio alone: {count} packages, and no axum, hyper or client.");
     call_first_tool("the manual's server from git", build(folder)?)?;
 
@@ -59,6 +59,7 @@ pub(crate) fn check(options: &Options) -> Result<()> {
     fs::copy(workspace::root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
     call_first_tool("the manual's server from the packages", build(folder)?)?;
 
+    ensure_notes_builds_little()?;
     call_first_tool("the installed `notes`", install_notes(folder, &url, options)?)?;
     development::check(&url, options)
 }
@@ -147,9 +148,21 @@ fn install_notes(folder: &Path, url: &str, options: &Options) -> Result<Command>
     Ok(notes)
 }
 
-/// Gives the number of packages that the crate builds, if none of them is unwanted.
-fn ensure_tree_lacks(folder: &Path, unwanted: &[&str]) -> Result<usize> {
-    let tree = process::output(cargo(folder).args(["tree", "--quiet", "--prefix=none"]))?;
+/// The README's first command must not build what only the other examples need.
+fn ensure_notes_builds_little() -> Result<()> {
+    let readme = workspace::read(&workspace::root().join("README.md"))?;
+    let words = first_block(&readme, "sh")?.split_whitespace();
+    let selection: Vec<_> = words.skip(2).take_while(|word| *word != "--bin").collect();
+    let unwanted = ["jsonschema", "rhai", "rustls", "tokio-postgres"];
+    let count = ensure_tree_lacks(workspace::root(), &selection, &unwanted)?;
+    println!("The README's first command builds {count} crates.");
+    Ok(())
+}
+
+/// Gives the number of packages that cargo builds with these options, if none of them is unwanted.
+fn ensure_tree_lacks(folder: &Path, options: &[&str], unwanted: &[&str]) -> Result<usize> {
+    let tree = ["tree", "--quiet", "--prefix=none", "--edges=normal,build"];
+    let tree = process::output(cargo(folder).args(tree).args(options))?;
     let mut names: Vec<_> =
         tree.lines().skip(1).filter_map(|line| line.split(' ').next()).collect();
     names.sort_unstable();

@@ -15,7 +15,7 @@ pub(crate) struct Mail {
 impl Mail {
     /// Lists the messages that have been sent.
     #[tool(read_only)]
-    pub(crate) fn list_messages(&self) -> Json<Vec<String>> {
+    pub(crate) async fn list_messages(&self) -> Json<Vec<String>> {
         Json(self.sent.lock().unwrap().clone())
     }
 

@@ -4,12 +4,12 @@ mod mail;
 #[cfg(test)]
 mod tests;
 
-use std::{error::Error, process::ExitCode, sync::Arc};
+use std::{env, error::Error, process::ExitCode, sync::Arc};
 
 use clap::Parser;
 use mcp_server::{Server, ServerBuilder};
 use mcp_transport_http::Http;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::mail::Mail;
 
@@ -34,14 +34,6 @@ fn server(mail: Arc<Mail>) -> ServerBuilder {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    // On stdio, standard output carries the protocol, and a host may never read standard error.
-    // So log with `tracing`, and not with `println!` or `eprintln!`. This writer never blocks.
-    let default = format!("warn,{}=info", env!("CARGO_CRATE_NAME"));
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| default.into()))
-        .with_writer(mcp_server::stderr)
-        .init();
-
     let Err(error) = serve(Options::parse()).await else {
         return ExitCode::SUCCESS;
     };
@@ -50,6 +42,13 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
+    // On stdio, standard output carries the protocol, and a host may never read standard error.
+    // So log with `tracing`, and not with `println!` or `eprintln!`. This writer never blocks.
+    let default = concat!("warn,", env!("CARGO_CRATE_NAME"), "=info");
+    let filter: Targets = env::var("RUST_LOG").as_deref().unwrap_or(default).parse()?;
+    let log = fmt::layer().with_writer(mcp_server::stderr);
+    tracing_subscriber::registry().with(log).with(filter).init();
+
     let server = server(Arc::default()).build()?;
     let Some(address) = options.http else {
         return Ok(mcp_transport_stdio::serve(server).await?);

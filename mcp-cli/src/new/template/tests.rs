@@ -18,7 +18,7 @@ async fn a_message_is_sent_only_if_the_user_agrees() -> Result<(), Box<dyn Error
 
     let call = client.tool("send_message", message());
     assert!(call.decline("confirm").await?.failed());
-    assert!(mail.list_messages().0.is_empty());
+    assert!(mail.list_messages().await.0.is_empty());
 
     let call = client.tool("send_message", message());
     let result = call.confirm("confirm").await?;
@@ -35,6 +35,6 @@ async fn a_message_is_sent_once_whatever_the_client_does() -> Result<(), Box<dyn
         |client| client.tool("send_message", message()).confirm("confirm"),
     )
     .await?;
-    assert_eq!(mail.list_messages().0, ["To Ada: Hello"]);
+    assert_eq!(mail.list_messages().await.0, ["To Ada: Hello"]);
     Ok(())
 }
