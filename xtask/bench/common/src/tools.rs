@@ -14,10 +14,14 @@ impl Add {
         self.a.wrapping_add(self.b).to_string()
     }
 
-    /// Waits once, as a tool that does I/O would.
-    pub async fn run_later(self) -> String {
+    pub async fn run_after_yield(self) -> String {
         tokio::task::yield_now().await;
         self.run()
+    }
+
+    /// Waits once, for another task, as a tool that uses a pool or a client of some service does.
+    pub async fn run_later(self) -> String {
+        tokio::spawn(async { self.run() }).await.expect("adding does not panic")
     }
 }
 

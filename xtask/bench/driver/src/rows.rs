@@ -111,9 +111,10 @@ fn plain_calls() -> Vec<Row> {
 }
 
 fn richer_calls() -> Vec<Row> {
-    let kinds: [(_, _, _, &[Server]); 3] = [
+    let kinds: [(_, _, _, &[Server]); 4] = [
         ("with a `Ctx`", Extras, "add_with_context", SDKS),
-        ("that waits once", Extras, "add_later", SDKS),
+        ("that yields once", Extras, "add_after_yield", SDKS),
+        ("that waits for a task", Extras, "add_later", SDKS),
         // flymcprust's transports take no middleware.
         ("behind middleware", Wrapped, "add", &[Rmcp, TowerMcp, Keel]),
     ];

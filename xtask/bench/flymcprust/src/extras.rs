@@ -6,13 +6,19 @@ use serde_json::{Value, json};
 
 pub(crate) fn register(builder: ServerBuilder) -> Outcome<ServerBuilder> {
     let builder = builder.tool::<add_with_context>().tool::<add_later>().tool::<add_confirmed>();
-    Ok(builder.tool_def(add_by_schema()?))
+    Ok(builder.tool::<add_after_yield>().tool_def(add_by_schema()?))
 }
 
 /// Adds two numbers, unless the call is cancelled.
 #[tool]
 async fn add_with_context(ctx: Ctx, a: i64, b: i64) -> String {
     if ctx.is_cancelled() { String::new() } else { Add { a, b }.run() }
+}
+
+/// Adds two numbers, after it lets other tasks run.
+#[tool]
+async fn add_after_yield(a: i64, b: i64) -> String {
+    Add { a, b }.run_after_yield().await
 }
 
 /// Adds two numbers, after a wait.

@@ -15,6 +15,7 @@ use serde_json::Value;
 pub(crate) fn register(builder: ServerBuilder) -> io::Result<ServerBuilder> {
     let tools = [
         add_with_context::tool(),
+        add_after_yield::tool(),
         add_later::tool(),
         long_text::tool(),
         add_confirmed::tool(),
@@ -32,6 +33,12 @@ pub(crate) fn register(builder: ServerBuilder) -> io::Result<ServerBuilder> {
 #[tool]
 async fn add_with_context(ctx: Ctx, a: i64, b: i64) -> String {
     if ctx.is_cancelled() { String::new() } else { Add { a, b }.run() }
+}
+
+/// Adds two numbers, after it lets other tasks run.
+#[tool]
+async fn add_after_yield(a: i64, b: i64) -> String {
+    Add { a, b }.run_after_yield().await
 }
 
 /// Adds two numbers, after a wait.

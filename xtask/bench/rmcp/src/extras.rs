@@ -45,6 +45,12 @@ impl Bench {
         if context.ct.is_cancelled() { String::new() } else { add.run() }
     }
 
+    /// Adds two numbers, after it lets other tasks run.
+    #[tool]
+    async fn add_after_yield(&self, Parameters(add): Parameters<Add>) -> String {
+        add.run_after_yield().await
+    }
+
     /// Adds two numbers, after a wait.
     #[tool]
     async fn add_later(&self, Parameters(add): Parameters<Add>) -> String {

@@ -19,6 +19,8 @@ pub(crate) fn register(router: McpRouter) -> Outcome<McpRouter> {
             Ok(CallToolResult::text(if context.is_cancelled() { String::new() } else { add.run() }))
         },
     );
+    let after_yield = ToolBuilder::new("add_after_yield")
+        .handler(|add: Add| async move { Ok(CallToolResult::text(add.run_after_yield().await)) });
     let later = ToolBuilder::new("add_later")
         .handler(|add: Add| async move { Ok(CallToolResult::text(add.run_later().await)) });
     let by_schema = ToolBuilder::new("add_by_schema").input_schema(add_schema()).handler(
@@ -31,6 +33,7 @@ pub(crate) fn register(router: McpRouter) -> Outcome<McpRouter> {
         .mrtr_handler(move |context, add: Add| async move { add_confirmed(codec, &context, add) });
     Ok(router
         .tool(with_context.build())
+        .tool(after_yield.build())
         .tool(later.build())
         .tool(by_schema.build())
         .tool(confirmed.build()))

@@ -39,7 +39,7 @@ struct Message {
 impl Mail {
     /// Lists the messages that have been sent.
     #[tool(annotations(read_only_hint = true))]
-    fn list_messages(&self) -> Json<Vec<String>> {
+    async fn list_messages(&self) -> Json<Vec<String>> {
         Json(self.sent.lock().unwrap().clone())
     }
 

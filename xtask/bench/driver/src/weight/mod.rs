@@ -11,12 +11,12 @@ use project::Project;
 use serde_json::json;
 
 use crate::{
-    client::Extent,
+    client::{Client, Extent},
     link::Transport,
     report::{self, Measured, Report},
     rows::Target,
     server::Server,
-    trial::Trial,
+    trial::{Cost, Trial},
     workload::{Case, Request},
 };
 
@@ -47,6 +47,7 @@ pub(crate) fn compare(builds: usize) -> Result<()> {
     add("Launch to first reply", "ms", 5 * QUICK_ROUNDS, &|it, _| {
         Ok(serve(&it.program(), 1)?.0.as_secs_f64() * 1e3)
     })?;
+    add("A call of `list_messages`", "CPU µs", QUICK_ROUNDS, &|it, _| cpu_micros(&it.program()))?;
     for project in &projects {
         project.rebuild(&many_tools::source(project.sdk, REBUILDS))?;
     }
@@ -60,11 +61,27 @@ pub(crate) fn compare(builds: usize) -> Result<()> {
 
 /// Starts the program and calls it. Gives the time to the last reply, and its peak MiB.
 fn serve(binary: &Path, calls: u64) -> Result<(Duration, f64)> {
-    let extent = Extent::Requests(calls);
-    let trial = Trial { binary, upstream: binary, wrapper: None, extent };
-    let mut client = trial.start_with(Transport::Pipes, &[], 1)?;
-    client.load(&mut [Case::text(Request::call("list_messages", json!({})), "[]")], 1, extent)?;
+    let mut client = start(binary)?;
+    call(&mut client, calls)?;
     let figures = (client.process.launched.elapsed(), client.process.peak_mib()?);
     client.finish()?;
     Ok(figures)
+}
+
+fn cpu_micros(binary: &Path) -> Result<f64> {
+    let mut client = start(binary)?;
+    call(&mut client, CALLS)?;
+    let cost = Cost::of(&mut client, |client| call(client, CALLS))?;
+    client.finish()?;
+    Ok(cost.cpu_micros)
+}
+
+fn start(binary: &Path) -> Result<Client> {
+    let trial = Trial { binary, upstream: binary, wrapper: None, extent: Extent::Requests(CALLS) };
+    trial.start_with(Transport::Pipes, &[], 1)
+}
+
+fn call(client: &mut Client, calls: u64) -> Result<Vec<Duration>> {
+    let case = Case::text(Request::call("list_messages", json!({})), "[]");
+    client.load(&mut [case], 1, Extent::Requests(calls))
 }
