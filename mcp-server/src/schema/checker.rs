@@ -1,6 +1,6 @@
 //! Decoding arguments against a compiled input schema.
 
-use std::ptr;
+use std::{marker::PhantomData, ptr};
 
 use mcp_protocol::frame::MAX_DEPTH;
 use serde::de::DeserializeOwned;
@@ -14,7 +14,7 @@ use super::{
     mend::{Mending, mend_at},
     rules::{ROOT, Rules, SchemaOrigin},
     scan,
-    untagged::{CountErrors, DiscardedErrors, UntaggedCheck},
+    untagged::{Counter, UntaggedCheck},
     validator::Validator,
     wording::{clip, line},
 };
@@ -35,22 +35,36 @@ pub(crate) struct Checker {
     pub(super) stand_in: Option<&'static str>,
 }
 
-/// Decodes as a handler's type, and keeps only what that shows of the arguments. With these, little
-/// of the checker is generic, which makes a server of many tools quicker to build.
+/// Decodes text as a handler's type, and keeps only serde's error.
 #[derive(Clone, Copy)]
-pub(crate) struct Probes {
-    complaint: TryDecode,
-    count_errors: CountErrors,
-}
+pub(crate) struct Probe(TryDecode);
 
-impl Probes {
+impl Probe {
     pub(crate) fn of<T: DeserializeOwned>() -> Self {
-        Self { complaint: complaint::<T>, count_errors: DiscardedErrors::of::<T> }
+        Self(complaint::<T>)
     }
 }
 
-/// Decodes JSON text as a handler's type, and keeps the value.
-type Keep<'a> = &'a mut dyn FnMut(&str) -> serde_json::Result<()>;
+/// Decodes a handler's type, and keeps the value. With this, little of the checker is generic, which
+/// makes a server of many tools quicker to build.
+trait Keep {
+    fn keep_text(&mut self, text: &str) -> serde_json::Result<()>;
+    /// Gives whether it succeeded.
+    fn keep_value(&mut self, value: &Value, counter: &Counter<'_>) -> bool;
+}
+
+impl<T: DeserializeOwned> Keep for Option<T> {
+    fn keep_text(&mut self, text: &str) -> serde_json::Result<()> {
+        *self = Some(serde_json::from_str(text)?);
+        Ok(())
+    }
+
+    fn keep_value(&mut self, value: &Value, counter: &Counter<'_>) -> bool {
+        let Ok(decoded) = counter.decode(PhantomData, value) else { return false };
+        *self = Some(decoded);
+        true
+    }
+}
 
 impl Checker {
     /// Decodes the JSON text of a call's arguments. The error is written for a model.
@@ -61,11 +75,13 @@ impl Checker {
         budget: ValueBudget,
     ) -> Result<T, String> {
         let mut decoded = None;
-        let keep = &mut |text: &str| {
-            decoded = Some(serde_json::from_str(text)?);
-            Ok(())
-        };
-        self.decode_with(arguments.unwrap_or("{}"), mending, budget, Probes::of::<T>(), keep)?;
+        self.decode_with(
+            arguments.unwrap_or("{}"),
+            mending,
+            budget,
+            Probe::of::<T>(),
+            &mut decoded,
+        )?;
         Ok(decoded.expect("it succeeds only after a value is kept"))
     }
 
@@ -82,7 +98,7 @@ impl Checker {
         {
             return Ok(decoded);
         }
-        self.conform(text, mending, budget, Probes::of::<Value>())
+        self.conform(text, mending, budget, Probe::of::<Value>())
     }
 
     /// The arguments as [`Self::decode`] gives them to serde. `None` if it would refuse them.
@@ -91,9 +107,9 @@ impl Checker {
         arguments: Option<&str>,
         mending: Mending,
         budget: ValueBudget,
-        probes: Probes,
+        probe: Probe,
     ) -> Option<Value> {
-        self.conform(arguments.unwrap_or("{}"), mending, budget, probes).ok()
+        self.conform(arguments.unwrap_or("{}"), mending, budget, probe).ok()
     }
 
     fn fits_as_it_is(&self, text: &str, budget: ValueBudget) -> bool {
@@ -111,27 +127,36 @@ impl Checker {
         sent: &str,
         mending: Mending,
         budget: ValueBudget,
-        probes: Probes,
-        keep: Keep<'_>,
+        probe: Probe,
+        kept: &mut dyn Keep,
     ) -> Result<(), String> {
-        if self.fits_as_it_is(sent, budget) && keep(self.stand_in.unwrap_or(sent)).is_ok() {
+        if self.fits_as_it_is(sent, budget) && kept.keep_text(self.stand_in.unwrap_or(sent)).is_ok()
+        {
             return Ok(());
         }
-        let arguments = self.conform(sent, mending, budget, probes)?;
-        // The type is decoded from text, since a `Value` cannot hold a 128-bit integer.
+        let arguments = self.conform(sent, mending, budget, probe)?;
         let digits = OriginalDigits::find(&arguments, sent);
-        let (text, count_errors) =
-            (digits.text_of(&arguments), || (probes.count_errors)(&arguments, &digits));
-        if let Err(error) = keep(&text) {
-            let problem = match stopped_inside_number(&error, &text) {
-                true => "a 128-bit integer must be written with all its digits".to_owned(),
-                false => clip(&problem(&error), 400),
-            };
-            let path = count_errors().err().and_then(|refused| path_to(refused, &arguments));
-            return Err(invalid_arguments(&[line(&path.unwrap_or_default(), &problem)]));
+        let counter = Counter::keeping_nothing(&digits);
+        // The value comes first: text cannot lend a string with escapes, nor, under
+        // `arbitrary_precision`, give a flattened field a float. But only text gives a `RawValue`,
+        // and serde's own words for an error.
+        if !kept.keep_value(&arguments, &counter) {
+            let text = digits.text_of(&arguments);
+            kept.keep_text(&text).map_err(|error| {
+                let problem = match stopped_inside_number(&error, &text) {
+                    true => "a 128-bit integer must be written with all its digits".to_owned(),
+                    false => clip(&problem(&error), 400),
+                };
+                let path = counter.refused().and_then(|refused| path_to(refused, &arguments));
+                invalid_arguments(&[line(&path.unwrap_or_default(), &problem)])
+            })?;
         }
         let Some(untagged) = &self.untagged else { return Ok(()) };
-        untagged.check(&arguments, &|| count_errors().ok()).map_err(|it| invalid_arguments(&[it]))
+        let count_errors = || {
+            let counter = Counter::new(&digits);
+            kept.keep_value(&arguments, &counter).then(|| counter.into_errors())
+        };
+        untagged.check(&arguments, count_errors).map_err(|fault| invalid_arguments(&[fault]))
     }
 
     pub(crate) fn header_params(&self) -> &[HeaderParam] {
@@ -152,7 +177,7 @@ impl Checker {
         sent: &str,
         mending: Mending,
         mut budget: ValueBudget,
-        probes: Probes,
+        probe: Probe,
     ) -> Result<Value, String> {
         spend(&mut budget, sent)?;
         let mut arguments = parse(sent)?;
@@ -163,8 +188,7 @@ impl Checker {
         if arguments.is_null() || (mending == Mending::On && is_nothing) {
             arguments = json!({});
         }
-        let aliases =
-            (self.rules.origin == SchemaOrigin::Derived).then(|| Aliases::new(probes.complaint));
+        let aliases = (self.rules.origin == SchemaOrigin::Derived).then(|| Aliases::new(probe.0));
         mend_at(&self.rules, ROOT, &mut arguments, mending, budget, aliases)
             .map_err(|faults| invalid_arguments(&faults))?;
         // A header parameter that was absent before mending and is present now was sent under an

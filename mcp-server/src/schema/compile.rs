@@ -231,8 +231,8 @@ impl Compiler<'_> {
                         self.rules.unenforced.push(at.into());
                     }
                     let texts = list(value).iter().filter_map(|branch| branch["const"].as_str());
-                    self.rules.is_approximate |=
-                        texts.collect::<HashSet<_>>().len() < list(value).len();
+                    self.rules.is_approximate |= is_old_draft(self.document)
+                        || texts.collect::<HashSet<_>>().len() < list(value).len();
                 }
             }
             "$ref" => match local_pointer(value) {

@@ -53,7 +53,8 @@ impl fmt::Display for SchemaFault {
         match self {
             Self::Invalid { problem, .. } => f.write_str(problem),
             Self::NeedsValidation { .. } => f.write_str(
-                "enforcing this needs the `validation` feature; turn it on, or remove the rule",
+                "enforcing this needs the `validation` feature of keel-mcp-server; turn it on, or \
+                 remove the rule",
             ),
             Self::RepeatedField(name) => {
                 write!(f, "has `{name}` twice, once from a flattened struct; rename one of the two")

@@ -3,7 +3,7 @@
 use std::{any, collections::BTreeMap, sync::Arc};
 
 use parking_lot::RwLock;
-use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -19,6 +19,9 @@ use crate::base::ValueBudget;
 
 /// The formats that the specification allows in a form.
 const FORMATS: &[&str] = &["date", "date-time", "email", "uri"];
+
+/// What schemars gives for a type: its schema, and those that it refers to.
+type Generated = (Schema, Map<String, Value>);
 
 /// A form's schema as it is sent, and the rules that an answer must fit.
 pub(crate) struct Form {
@@ -39,9 +42,9 @@ impl Form {
         generate: fn(&mut SchemaGenerator) -> Schema,
         derive: fn(Purpose) -> Value,
     ) -> Result<Arc<Self>, String> {
-        static KNOWN: RwLock<BTreeMap<&str, (Schema, Arc<Form>)>> = RwLock::new(BTreeMap::new());
-        let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
-        let generated = generate(&mut settings.into_generator());
+        static KNOWN: RwLock<BTreeMap<&str, (Generated, Arc<Form>)>> = RwLock::new(BTreeMap::new());
+        let mut generator = SchemaGenerator::default();
+        let generated = (generate(&mut generator), generator.take_definitions(false));
         if let Some((_, form)) = KNOWN.read().get(name).filter(|(known, _)| *known == generated) {
             return Ok(form.clone());
         }

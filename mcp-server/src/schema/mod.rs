@@ -72,7 +72,7 @@ mod wording;
 mod tests;
 
 pub use self::base64::Base64;
-pub(crate) use checker::{Checker, Probes};
+pub(crate) use checker::{Checker, Probe};
 #[cfg(feature = "check")]
 pub(crate) use compare::{Side, Verdict, changed_notes, compare};
 pub(crate) use derive::output;

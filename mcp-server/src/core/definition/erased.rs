@@ -12,7 +12,7 @@ use crate::{
         ctx::Ctx,
         state::{FromCtx, sealed::Needs},
     },
-    schema::{Checker, Probes},
+    schema::{Checker, Probe},
     wire::ToolOutput,
 };
 
@@ -23,7 +23,7 @@ type Start =
 #[derive(Clone)]
 pub(super) struct ErasedHandler {
     pub(super) start: Arc<Start>,
-    pub(super) probes: Probes,
+    pub(super) probe: Probe,
     pub(super) declare: fn(&mut Needs),
     pub(super) output_schema: fn() -> Option<Value>,
 }
@@ -44,7 +44,7 @@ impl ErasedHandler {
         });
         Self {
             start: start.into(),
-            probes: Probes::of::<H::Arguments>(),
+            probe: Probe::of::<H::Arguments>(),
             declare: H::declare,
             output_schema: <H::Future as Future>::Output::output_schema,
         }
@@ -61,7 +61,7 @@ impl ErasedHandler {
                 let running = handler(ctx.clone(), arguments.map_err(ToolError::user)?);
                 Ok(Box::pin(async move { running.await.into_tool_result() }))
             }),
-            probes: Probes::of::<Value>(),
+            probe: Probe::of::<Value>(),
             declare: Ctx::declare,
             output_schema: Fut::Output::output_schema,
         }

@@ -329,7 +329,7 @@ impl Tool {
             own.as_deref().or(arguments),
             ctx.mending(),
             ctx.budget(),
-            self.0.handler.probes,
+            self.0.handler.probe,
         )
     }
 

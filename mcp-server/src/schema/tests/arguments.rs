@@ -273,3 +273,24 @@ fn a_value_that_only_its_type_refuses_is_named_by_its_path() {
     assert_says(&refusal(r#"{"id": 1, "address": "x"}"#), "`hosts.eu[1].address`: invalid IPv4");
     assert_says(&refusal(r#"{"id": 1e21, "address": "127.0.0.1"}"#), "`hosts.eu[1].id`: a 128-bit");
 }
+
+#[test]
+fn a_type_may_borrow_text_with_escapes_or_keep_raw_json() {
+    fn borrowed<'a, D: serde::Deserializer<'a>>(input: D) -> Result<usize, D::Error> {
+        <&str as serde::Deserialize>::deserialize(input).map(str::len)
+    }
+    #[derive(serde::Deserialize, JsonSchema)]
+    struct Args {
+        count: u8,
+        #[serde(default, deserialize_with = "borrowed")]
+        #[schemars(with = "String")]
+        path: usize,
+        #[schemars(with = "Option<Value>")]
+        raw: Option<Box<serde_json::value::RawValue>>,
+    }
+    let checker = Input::derived::<Args>().compile().unwrap();
+    let decode = |text| checker.decode::<Args>(Some(text), Mending::On, ValueBudget::UNLIMITED);
+    assert_eq!(decode(r#"{"count": 1, "path": "C:\\a"}"#).unwrap().path, 4);
+    let mended = decode(r#"{"count": "2", "raw": [1]}"#).unwrap();
+    assert_eq!((mended.count, mended.raw.unwrap().get()), (2, "[1]"));
+}

@@ -87,7 +87,7 @@ fn both<T: DeserializeOwned + Debug + PartialEq>(
     let (text, budget) = (arguments.to_string(), ValueBudget::UNLIMITED);
     let from_text = checker.decode(Some(&text), mending, budget);
     if let Ok(decoded) = &from_text {
-        let mended = checker.mended(Some(&text), mending, budget, Probes::of::<T>()).unwrap();
+        let mended = checker.mended(Some(&text), mending, budget, Probe::of::<T>()).unwrap();
         assert_eq!(*decoded, serde_json::from_value(mended).unwrap(), "{arguments}");
     }
     from_text

@@ -1,23 +1,22 @@
 //! Counting the errors that a type makes, and throws away, while it is decoded.
 //!
 //! An untagged enum discards the error of each variant that fails. But serde makes those errors
-//! with the deserializer's own error type, so the one here can count them. It also notes which value
-//! made the whole decoding fail, so that no further deserializer is compiled for each type.
+//! with the deserializer's own error type, so the one here can count them. It also decodes mended
+//! arguments, and notes which value made that fail, so that no further deserializer is compiled for
+//! each type.
 
 use std::{
     any::type_name,
     cell::{Cell, RefCell},
     collections::HashMap,
     error::Error,
-    fmt,
-    marker::PhantomData,
-    ptr, slice,
+    fmt, ptr, slice,
 };
 
 use serde::{
     de::{
-        self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess,
-        SeqAccess, Visitor, value::MapAccessDeserializer,
+        self, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, SeqAccess, Visitor,
+        value::MapAccessDeserializer,
     },
     forward_to_deserialize_any,
 };
@@ -43,21 +42,7 @@ thread_local! {
 /// them. Those parts have no entry, and their errors count for the nearest value around them.
 pub(in crate::schema) struct DiscardedErrors(HashMap<*const Value, Vec<ErrorKind>>);
 
-/// [`DiscardedErrors::of`] for one type.
-pub(in crate::schema) type CountErrors =
-    fn(&Value, &OriginalDigits) -> Result<DiscardedErrors, *const Value>;
-
 impl DiscardedErrors {
-    /// Decodes `arguments` as a `T`. If that fails, it gives the innermost value that was refused.
-    pub(in crate::schema) fn of<T: DeserializeOwned>(
-        arguments: &Value,
-        digits: &OriginalDigits,
-    ) -> Result<Self, *const Value> {
-        let counter = Counter::new(digits);
-        _ = counter.decode(PhantomData::<T>, arguments);
-        counter.finish()
-    }
-
     /// How many errors were made for `value`, or `None` if it has no entry. An error for a missing
     /// field counts only if that field is `required`.
     pub(super) fn count(&self, value: &Value, required: impl Fn(&str) -> bool) -> Option<usize> {
@@ -70,22 +55,32 @@ impl DiscardedErrors {
 }
 
 /// What one decoding has found so far.
-struct Counter<'a> {
+pub(in crate::schema) struct Counter<'a> {
     digits: &'a OriginalDigits,
-    errors: RefCell<HashMap<*const Value, Vec<ErrorKind>>>,
+    errors: Option<RefCell<HashMap<*const Value, Vec<ErrorKind>>>>,
     refused: Cell<Option<*const Value>>,
 }
 
 impl<'a> Counter<'a> {
-    fn new(digits: &'a OriginalDigits) -> Self {
-        Self { digits, errors: RefCell::default(), refused: Cell::new(None) }
+    pub(in crate::schema) fn new(digits: &'a OriginalDigits) -> Self {
+        Self { errors: Some(RefCell::default()), ..Self::keeping_nothing(digits) }
     }
 
-    fn finish(self) -> Result<DiscardedErrors, *const Value> {
-        self.refused.get().map_or_else(|| Ok(DiscardedErrors(self.errors.take())), Err)
+    /// It keeps no counts, which take memory for each value.
+    pub(in crate::schema) fn keeping_nothing(digits: &'a OriginalDigits) -> Self {
+        Self { digits, errors: None, refused: Cell::new(None) }
     }
 
-    fn decode<S: DeserializeSeed<'a>>(
+    /// The innermost value that was refused, if the decoding failed.
+    pub(in crate::schema) fn refused(&self) -> Option<*const Value> {
+        self.refused.get()
+    }
+
+    pub(in crate::schema) fn into_errors(self) -> DiscardedErrors {
+        DiscardedErrors(self.errors.unwrap_or_default().into_inner())
+    }
+
+    pub(in crate::schema) fn decode<S: DeserializeSeed<'a>>(
         &'a self,
         seed: S,
         value: &'a Value,
@@ -103,7 +98,9 @@ impl<'a> Counter<'a> {
         // type is private to serde, so it can be recognised only by its name.
         if !(target.starts_with("serde") && target.contains("::Content")) {
             let made = UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.split_off(before));
-            self.errors.borrow_mut().insert(ptr::from_ref(value), made);
+            if let Some(errors) = &self.errors {
+                errors.borrow_mut().insert(ptr::from_ref(value), made);
+            }
         }
     }
 }
@@ -119,7 +116,7 @@ fn record(kind: ErrorKind) -> CountedError {
 
 /// An error that records itself in `UNCLAIMED` when it is made.
 #[derive(Debug)]
-struct CountedError;
+pub(in crate::schema) struct CountedError;
 
 /// serde makes every other kind of error through `custom`, so these two methods see them all.
 impl de::Error for CountedError {
@@ -223,13 +220,15 @@ impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
         match value {
             Value::Null => visitor.visit_unit(),
             Value::Bool(flag) => visitor.visit_bool(*flag),
-            Value::Number(number) => match (number.as_u64(), number.as_i64()) {
-                (Some(number), _) => visitor.visit_u64(number),
-                (_, Some(number)) => visitor.visit_i64(number),
-                _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
-            },
+            Value::Number(number) => {
+                number.deserialize_any(visitor).map_err(|_| record(ErrorKind::Other))
+            }
             Value::String(text) => visitor.visit_borrowed_str(text),
-            Value::Array(items) => visitor.visit_seq(CountingSeq(items.iter(), errors)),
+            Value::Array(items) => {
+                let mut items = CountingSeq(items.iter(), errors);
+                let decoded = visitor.visit_seq(&mut items)?;
+                if items.0.len() == 0 { Ok(decoded) } else { Err(record(ErrorKind::Other)) }
+            }
             Value::Object(fields) => {
                 visitor.visit_map(CountingMap { fields: fields.iter(), value: None, errors })
             }
@@ -262,7 +261,7 @@ impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
             Self::Value(Value::String(name), _) => {
                 visitor.visit_enum(name.as_str().into_deserializer())
             }
-            Self::Value(Value::Object(fields), errors) => {
+            Self::Value(Value::Object(fields), errors) if fields.len() == 1 => {
                 let members = CountingMap { fields: fields.iter(), value: None, errors };
                 visitor.visit_enum(MapAccessDeserializer::new(members))
             }
@@ -281,7 +280,6 @@ impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
             Self::Value(Value::Object(fields), errors) => {
                 visitor.visit_map(CountingMap { fields: fields.iter(), value: None, errors })
             }
-            // The rules refuse an array for a struct, so none comes here.
             _ => Err(record(ErrorKind::Other)),
         }
     }

@@ -16,7 +16,8 @@
 mod errors;
 mod prediction;
 
-pub(super) use errors::{CountErrors, DiscardedErrors};
+pub(super) use errors::Counter;
+use errors::DiscardedErrors;
 use prediction::{ErrorRange, Prediction, ShapeMatch};
 use serde_json::{Map, Value};
 
@@ -46,11 +47,11 @@ impl UntaggedCheck {
         is_needed.then(|| Self(Rules::compile(&as_generated(), SchemaOrigin::Derived)))
     }
 
-    /// Checks arguments that fit their schema. `decode` is [`DiscardedErrors::of`] for them.
+    /// Checks arguments that fit their schema. `decode` counts the errors in decoding them.
     pub(super) fn check(
         &self,
         arguments: &Value,
-        decode: &dyn Fn() -> Option<DiscardedErrors>,
+        decode: impl FnOnce() -> Option<DiscardedErrors>,
     ) -> Result<(), String> {
         let walk = |errors| {
             VariantWalk { rules: &self.0, errors, known: Memo::default() }
