@@ -29,6 +29,8 @@ pub(crate) struct AuditedRequest {
     pub(crate) id: Option<String>,
     pub(crate) method: Option<String>,
     pub(crate) name: Option<String>,
+    /// It was a copy of an earlier request, and got what that left in the store.
+    pub(crate) is_repeat: bool,
 }
 
 /// What the client got.
@@ -113,6 +115,12 @@ impl AuditEvent<'_> {
         self.limit
     }
 
+    /// Whether it was a resend that got the stored result or the task of an earlier request, so that
+    /// no effect ran for it.
+    pub fn is_repeat(&self) -> bool {
+        self.request.is_repeat
+    }
+
     /// What kind of reply it got. This reads the reply.
     pub fn outcome(&self) -> AuditOutcome {
         self.read_reply().0
@@ -142,7 +150,7 @@ impl AuditEvent<'_> {
 }
 
 /// Has the members that are known, of `issuer`, `subject`, `client`, `id`, `method`, `name`, `ms`,
-/// `outcome`, `code`, `limit` and `bytes`.
+/// `outcome`, `repeat`, `code`, `limit` and `bytes`.
 impl Serialize for AuditEvent<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (caller, (outcome, code)) = (self.caller(), self.read_reply());
@@ -155,6 +163,7 @@ impl Serialize for AuditEvent<'_> {
             ("name", json!(self.name())),
             ("ms", json!(self.duration.as_micros() as f64 / 1000.0)),
             ("outcome", json!(outcome)),
+            ("repeat", json!(self.is_repeat().then_some(true))),
             ("code", json!(code)),
             ("limit", json!(self.limit)),
             ("bytes", json!(self.reply.map(<[u8]>::len))),

@@ -11,7 +11,7 @@ use mcp_protocol::{frame::string, method};
 use super::message::RawRequest;
 use crate::{
     base::{TransportContext, panic_error, runtime::Instant},
-    core::{AuditEvent, AuditedRequest, Server},
+    core::{AuditEvent, AuditedRequest, Call, Server},
     wire::{Outgoing, shorten_for_span},
 };
 
@@ -67,7 +67,14 @@ impl Report {
             id: Some(cut(&request.id.to_string())),
             method: Some(cut(&request.method)),
             name: name.as_deref().map(cut),
+            is_repeat: false,
         };
+    }
+
+    pub(super) fn note_call(&mut self, call: &Call) {
+        if let Some(pending) = &mut self.0 {
+            pending.request.is_repeat = call.is_repeat();
+        }
     }
 
     /// For a message that turns out to be no request.

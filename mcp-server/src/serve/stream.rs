@@ -287,6 +287,7 @@ impl CallStream {
             }
         };
         self.has_ended = true;
+        self.report.note_call(&self.call);
         mem::take(&mut self.report).end(reply.as_ref());
         Poll::Ready(reply.filter(|_| self.has_reply))
     }

@@ -167,3 +167,17 @@ async fn a_listener_that_panics_costs_neither_the_reply_nor_other_listeners() {
     assert!(!TestClient::new(&server).tool("most", json!({})).await.unwrap().failed());
     assert_eq!(events.take().len(), 2);
 }
+
+#[tokio::test]
+async fn a_resend_that_gets_the_stored_result_is_marked() {
+    let events = Events::default();
+    let pay = Tool::new("pay", |ctx: Ctx| async move { ctx.once("pay", async || Ok(45)).await });
+    let client = TestClient::new(&events.of(builder().tool(pay)));
+    let params =
+        json!({ "name": "pay", "_meta": { "keel/call-key": "0123456789abcdef".repeat(2) } });
+    for repeat in [Value::Null, json!(true)] {
+        client.request("tools/call", params.clone()).await.unwrap();
+        let event = events.take_one();
+        assert_eq!((&event["outcome"], &event["repeat"]), (&json!("success"), &repeat));
+    }
+}

@@ -73,6 +73,7 @@ pub(crate) struct Call {
     /// Made only when something waits for the call to be dropped.
     on_drop: OnceLock<DropGuard>,
     has_timed_out: AtomicBool,
+    is_repeat: AtomicBool,
     /// How it ended, for its span. Whatever ends it first sets this, to `None` for a success.
     failure: OnceLock<Option<Failure>>,
 }
@@ -132,6 +133,7 @@ impl Call {
             cancellation: OnceLock::new(),
             on_drop: OnceLock::new(),
             has_timed_out: AtomicBool::new(false),
+            is_repeat: AtomicBool::new(false),
             failure: OnceLock::new(),
         })
     }
@@ -158,7 +160,9 @@ impl Call {
                     declared = Some(json);
                 }
             });
-            declared.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+            // A key that is sent twice fails the first way.
+            let decoded = declared.and_then(|json| serde_json::from_str(json).ok());
+            decoded.or_else(|| self.meta().client_capabilities()).unwrap_or_default().into()
         })
     }
 
@@ -212,6 +216,15 @@ impl Call {
 
     pub(crate) fn has_timed_out(&self) -> bool {
         self.has_timed_out.load(SeqCst)
+    }
+
+    /// Notes that its reply is what an earlier copy of the request left in the store.
+    pub(crate) fn note_repeat(&self) {
+        self.is_repeat.store(true, SeqCst);
+    }
+
+    pub(crate) fn is_repeat(&self) -> bool {
+        self.is_repeat.load(SeqCst)
     }
 
     /// Whether it was cancelled during a shutdown.

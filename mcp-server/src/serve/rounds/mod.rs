@@ -199,6 +199,9 @@ impl Rounds {
                 within_time_limit(call, pin!(find_record(&lease, binding.as_deref()))).await;
             let found = found.map_err(StoreError::into_refusal)?;
             call.effects.forget_unknown();
+            if matches!(found, Found::Task(_) | Found::Result(_)) {
+                call.note_repeat();
+            }
             Ok(match found {
                 Found::NoRecord if attempt.has_effect() => return Err(another_store()),
                 Found::NoRecord => Then::Attempt(self.context(attempt, None)),
