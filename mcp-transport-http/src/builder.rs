@@ -243,7 +243,8 @@ impl Http {
         if self.authenticator.is_none() && !scopes.is_empty() {
             return Err(invalid_setting(format!(
                 "The server needs the scopes `{}`, but no caller could have them; \
-                 authenticate with `Http::oauth` or `Http::verifier`",
+                 authenticate with `Http::oauth` or `Http::verifier`, or serve those definitions \
+                 only on stdio",
                 scopes.join(" ")
             )));
         }

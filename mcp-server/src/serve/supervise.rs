@@ -19,9 +19,9 @@ use crate::{
 
 const SHUTTING_DOWN: &str = "The server shut down before the request finished";
 
-/// How often a call that runs in place is polled there, before it gets a task. The second poll ends
-/// one that only yielded, or whose wait is over already.
-pub(super) const POLLS_IN_PLACE: u8 = 2;
+/// How often a duplex connection polls a tool with no waker, as it starts it. The second poll ends one
+/// that only yielded, or whose wait is over already, so that one which runs in place needs no task.
+pub(super) const FIRST_POLLS: u8 = 2;
 
 /// Which of the server's limits a request counts against.
 #[derive(Clone, Copy, PartialEq)]
@@ -116,7 +116,7 @@ pub(super) async fn within_time_limit<T>(
 
 /// Gives `Ok` with the work's value, or `Err` with the interruption's if that ends first. The
 /// interruption is made only once the work has to wait, so most calls never set a timer. The first
-/// [`POLLS_IN_PLACE`] do not count as waiting if they have no waker, since another must follow.
+/// [`FIRST_POLLS`] do not count as waiting if they have no waker, since another must follow.
 pub(super) fn until_interrupted<Work: Future, Interruption: Future>(
     mut work: Pin<&mut Work>,
     interruption: impl Fn() -> Interruption,
@@ -124,7 +124,7 @@ pub(super) fn until_interrupted<Work: Future, Interruption: Future>(
     let (mut waiting, mut polls) = (None, 0);
     poll_fn(move |cx| match work.as_mut().poll(cx) {
         Poll::Ready(output) => Poll::Ready(Ok(output)),
-        Poll::Pending if polls < POLLS_IN_PLACE && cx.waker().will_wake(Waker::noop()) => {
+        Poll::Pending if polls < FIRST_POLLS && cx.waker().will_wake(Waker::noop()) => {
             polls += 1;
             Poll::Pending
         }

@@ -54,6 +54,8 @@ impl AnyStore {
         Box::pin(async move {
             #[cfg(feature = "otel")]
             let timer = self.durations.start([("keel.store.operation", Some(name))]);
+            // So that a loop of operations lets other tasks run.
+            runtime::consume_budget().await;
             let at_once =
                 if self.is_in_memory { poll_immediate(&mut operation).await } else { None };
             let outcome = match at_once {

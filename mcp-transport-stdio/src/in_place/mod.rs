@@ -19,7 +19,7 @@
 //!    active reader is stuck, so the standby takes the offer and becomes the active reader. If no
 //!    offer was made in an interval, it sleeps until the next one, so an idle server never wakes.
 //! 7. When the stuck thread finishes, it finds its offer taken, and becomes the standby. Until then
-//!    there is no standby, so every call gets a task and the writer thread does all the writing.
+//!    there is no standby, so every call gets a task and the active reader does no writing.
 //!
 //! The rest of the crate uses only [`IoThreads`].
 

@@ -46,7 +46,7 @@ struct Output {
 #[derive(Default)]
 struct OutputSignal {
     has_output: AtomicBool,
-    /// While this is set, the writer thread is not woken, because the active reader will check
+    /// While this is set, no other thread writes or is woken, because the active reader will check
     /// `has_output` soon.
     is_suspended: AtomicBool,
     writer_thread: OnceLock<Thread>,
@@ -102,20 +102,20 @@ impl Writer {
         thread::Builder::new().name("stdout".into()).spawn(run).map(drop)
     }
 
-    /// Keeps new output from waking the writer thread, because the caller means to write it. Follow
+    /// Keeps other threads from writing new output, because the caller means to write it. Follow
     /// this with [`Self::resume_wakeups`] or [`Self::delegate_to_thread`].
     pub(super) fn suspend_wakeups(&self) {
         self.signal.is_suspended.store(true, SeqCst);
     }
 
-    /// Lets new output wake the writer thread again. Returns whether output is waiting already; the
+    /// Lets other threads write new output again. Returns whether output is waiting already; the
     /// caller must then write it, or call [`Self::delegate_to_thread`].
     pub(super) fn resume_wakeups(&self) -> bool {
         self.signal.is_suspended.store(false, SeqCst);
         self.signal.has_output.load(SeqCst)
     }
 
-    /// Leaves both waiting and new output to the writer thread.
+    /// Leaves waiting output to the writer thread, and new output to other threads.
     pub(super) fn delegate_to_thread(&self) {
         if self.resume_wakeups() {
             self.signal.wake_thread();

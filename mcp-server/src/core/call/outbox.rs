@@ -175,6 +175,9 @@ impl Outbox {
         let mut inner = self.0.lock();
         if inner.is_open() {
             inner.reader = Some(waker);
+        } else {
+            drop(inner);
+            waker.wake();
         }
     }
 

@@ -11,9 +11,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use super::{in_place::Stopwatch, parked};
 use crate::{
     base::runtime,
-    serve::{
-        link::Admitted, methods::subscriptions, stream::ReplyStream, supervise::POLLS_IN_PLACE,
-    },
+    serve::{link::Admitted, methods::subscriptions, stream::ReplyStream, supervise::FIRST_POLLS},
     wire::Outgoing,
 };
 
@@ -33,15 +31,15 @@ impl Forwarder {
         runtime::spawn(async move {
             self.admitted.link().unpolled.fetch_sub(1, Relaxed);
             self.admitted.turn().await;
-            if let Some(rest) = self.start(1) {
+            if let Some(rest) = self.start() {
                 rest.await;
             }
         });
         ahead + 1
     }
 
-    /// Polls a tool up to `polls` times. Gives what is left to do, if anything is.
-    fn start(mut self, polls: u8) -> Option<BoxFuture<'static, ()>> {
+    /// Polls a tool up to [`FIRST_POLLS`] times. Gives what is left to do, if anything is.
+    fn start(mut self) -> Option<BoxFuture<'static, ()>> {
         let Some(pace) = self.stopwatch.as_ref().map(Stopwatch::pace) else {
             return Some(self.forward(Poll::Pending).boxed());
         };
@@ -49,11 +47,11 @@ impl Forwarder {
             let call = self.stream.calls()[0].clone();
             let mut running = parked::run(call, work, self.forward(Poll::Pending).boxed()).boxed();
             return pace
-                .time(|| poll_without_waker(polls, |cx| running.poll_unpin(cx)))
+                .time(|| poll_without_waker(|cx| running.poll_unpin(cx)))
                 .is_pending()
                 .then_some(running);
         }
-        match pace.time(|| poll_without_waker(polls, |cx| self.stream.poll_next(cx))) {
+        match pace.time(|| poll_without_waker(|cx| self.stream.poll_next(cx))) {
             Poll::Ready(last) if last.as_ref().is_none_or(Outgoing::is_reply) => {
                 self.finish(last);
                 None
@@ -93,9 +91,9 @@ impl Forwarder {
 }
 
 /// No waker is needed, since whatever goes on with the call polls it again.
-fn poll_without_waker<T>(polls: u8, mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+fn poll_without_waker<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
     let cx = &mut Context::from_waker(Waker::noop());
-    (0..polls).map(|_| poll(cx)).find(Poll::is_ready).unwrap_or(Poll::Pending)
+    (0..FIRST_POLLS).map(|_| poll(cx)).find(Poll::is_ready).unwrap_or(Poll::Pending)
 }
 
 /// A call that is likely to end at once, from
@@ -106,11 +104,11 @@ pub struct QuickCall(pub(super) Option<Forwarder>);
 
 impl QuickCall {
     /// Runs the handler on this thread, which must be in the runtime's context, until it returns or
-    /// first waits. The rest goes on in a task.
+    /// waits for something else. The rest goes on in a task.
     ///
     /// The handler may yet take any time, so something else must be ready to take over the reading.
     pub fn start(mut self) {
-        if let Some(rest) = self.0.take().and_then(|call| call.start(POLLS_IN_PLACE)) {
+        if let Some(rest) = self.0.take().and_then(Forwarder::start) {
             runtime::spawn(rest);
         }
     }

@@ -4,7 +4,7 @@
 //! the reading, and nothing tells in advance how long a handler will take. So this module guesses.
 //!
 //! 1. Only a tool that is no task is considered.
-//! 2. Each call of one is timed until it first waits or returns, wherever it runs. The time goes
+//! 2. Each call of one is timed until it returns or waits for something else. The time goes
 //!    into the tool's [`Pace`] on this connection.
 //! 3. A tool whose last call took up to [`QUICK`] runs in place.
 //! 4. One that took up to [`BRIEF`], or was never called, runs in place only if no other call of a
@@ -72,7 +72,7 @@ impl Stopwatch {
     }
 }
 
-/// How long a tool's last calls ran before they first waited or returned.
+/// How long a tool's last calls ran before they returned or waited for something else.
 #[derive(Default)]
 pub(super) struct Pace(AtomicU8);
 
