@@ -60,8 +60,8 @@ pub struct UnknownEffect {
 pub enum Resolution {
     /// The next attempt runs the step.
     DidNotHappen,
-    /// The next attempt gets this as the step's value. If it does not fit the step's type, or is
-    /// past [`Limits::journal_bytes`](crate::Limits::journal_bytes), that attempt fails with an
+    /// The next attempt gets this as the step's value. If it does not fit the step's type in a way that
+    /// [`Resolved::WrongType`] does not cover, or is past [`Limits::journal_bytes`](crate::Limits::journal_bytes), that attempt fails with an
     /// error which says that the step happened.
     Happened(Value),
 }
@@ -80,6 +80,21 @@ pub enum Resolved {
     /// Nothing changed, since no effect with this reference is unknown. It may have been recorded
     /// or resolved meanwhile. If its step has run again since, that run has another reference.
     NotFound,
+    /// Nothing changed, since the step gives a string, a number, a `bool` or `()`, and the value is of
+    /// another kind.
+    WrongType,
+}
+
+/// Whether a value is of another kind than the type with this name. Only the simplest types are known.
+fn is_of_wrong_type(value: &Value, type_name: &str) -> bool {
+    match type_name {
+        "()" => !value.is_null(),
+        "bool" => !value.is_boolean(),
+        "u8" | "u16" | "u32" | "u64" | "usize" => !value.is_u64(),
+        "i8" | "i16" | "i32" | "i64" | "isize" => !value.is_i64(),
+        "f32" | "f64" => !value.is_number(),
+        _ => type_name == std::any::type_name::<String>() && !value.is_string(),
+    }
 }
 
 impl UnknownEffect {
@@ -170,7 +185,7 @@ impl Storage {
         let Some((key, step)) = self.locate_effect(reference) else {
             return Ok(Resolved::NotFound);
         };
-        let effect = match resolution {
+        let effect = match &resolution {
             Resolution::DidNotHappen => None,
             Resolution::Happened(value) => Some(Effect::of(Some(value.to_string()), &self.limits)),
         };
@@ -181,6 +196,12 @@ impl Storage {
             };
             if change.record.is_running(&claim, change.now) {
                 return Resolved::StillRunning;
+            }
+            if let (Resolution::Happened(value), Some(note)) =
+                (&resolution, ClaimNote::from_text(&claim))
+                && is_of_wrong_type(value, &note.value_type)
+            {
+                return Resolved::WrongType;
             }
             let Some(resolved) = judge(change.record, change.now) else {
                 return Resolved::NotFound;

@@ -29,7 +29,8 @@ const TASKS_READ: usize = 2000;
 pub fn operator_toolset(scope: impl Into<String>) -> Toolset {
     let tools = [
         Tool::new("list_unknown_effects", list_unknown_effects).read_only(true).description(
-            "Lists the effects, such as charges, that were begun and may or may not have happened.",
+            "Lists the effects, such as charges, that were begun and may or may not have happened. \
+             After a crash, one appears only once its lease has lapsed, in 10 s by default.",
         ),
         Tool::new("resolve_effect", resolve_effect).destructive(true).description(
             "Records whether an unknown effect happened. Use it only for what the user has checked \
@@ -147,7 +148,11 @@ async fn resolve_effect(ctx: Ctx, finding: Finding) -> Result<&'static str, Tool
                 "`value_json` is not JSON ({error}); a string needs quotes."
             ))
         })?),
-        _ => return Err(ToolError::user("Give `value_json` if it happened, and only then.")),
+        _ => {
+            return Err(ToolError::user(
+                "Give `value_json` if it happened, and only then. It is what the step would have given, as JSON of the effect's `valueType`.",
+            ));
+        }
     };
     let resolved = ctx.server().resolve_effect(&finding.reference, resolution).await?;
     if matches!(resolved, Resolved::CanGoOn | Resolved::TaskIsOver) {
@@ -155,13 +160,17 @@ async fn resolve_effect(ctx: Ctx, finding: Finding) -> Result<&'static str, Tool
         log_change(&ctx, &finding.reference, &format!("resolved an effect: {finding_text}"));
     }
     match resolved {
-        Resolved::CanGoOn => {
-            Ok("Resolved. Its call goes on when it is sent again, or its task when it is taken up.")
-        }
+        Resolved::CanGoOn => Ok(
+            "Resolved. Its call goes on when it is sent again, or its task when it is taken up. A new \
+             call runs the effect again, unless that has a business key.",
+        ),
         Resolved::TaskIsOver => Ok("Resolved. Its task is over, so nothing more will run."),
         Resolved::StillRunning => {
             Err(ToolError::user("Nothing changed: that step is still running."))
         }
+        Resolved::WrongType => Err(ToolError::user(
+            "Nothing changed: `value_json` does not fit the effect's `valueType`. A string needs quotes.",
+        )),
         Resolved::NotFound => Err(ToolError::user(
             "Nothing changed: no effect with that reference is unknown. It may have been recorded or resolved.",
         )),

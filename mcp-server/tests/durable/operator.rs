@@ -68,6 +68,7 @@ async fn an_effect_is_found_and_resolved_from_a_host() {
 
     for (happened, value, answer) in [
         (true, None, "Give `value_json`"),
+        (true, Some("[41]"), "does not fit the effect's `valueType`"),
         (false, Some("41"), "Give `value_json`"),
         (true, Some("r-41"), "is not JSON"),
         (true, Some("41"), "Resolved."),

@@ -127,21 +127,42 @@ async fn a_crash_is_listed_with_no_resend_and_logged_by_whoever_finds_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_resolved_call_goes_on() {
-    for (resolution, said_then, charges) in [
-        (Resolution::DidNotHappen, "2", 2),
-        (Resolution::Happened(json!(41)), "41", 1),
-        (Resolution::Happened(json!("no number")), "happened and will not run again", 1),
-        (Resolution::Happened(json!("x".repeat(2 << 20))), "happened and will not run again", 1),
-    ] {
+    for (resolution, said_then, charges) in
+        [(Resolution::DidNotHappen, "2", 2), (Resolution::Happened(json!(41)), "41", 1)]
+    {
         let world = World::default();
         let [a, b] = world.pair(&asking_flaky());
         let round = a.answered(5).await;
         let reference = unknown_reference(&a.call(&round).await);
+        let mistaken = b.server.resolve_effect(&reference, Resolution::Happened(json!("41"))).await;
+        assert_eq!(mistaken.unwrap(), Resolved::WrongType);
         let resolve = || b.server.resolve_effect(&reference, resolution.clone());
         assert_eq!(resolve().await.unwrap(), Resolved::CanGoOn);
         assert_eq!((resolve().await.unwrap(), listed(&b).await), (Resolved::NotFound, vec![]));
         assert_says(&a.call(&round).await, said_then);
         assert_eq!(world.log.all().len(), charges);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_resolved_with_a_value_that_it_cannot_use_does_not_run_again() {
+    let tool = Tool::new("t", |ctx: Ctx| async move {
+        ask(&ctx, "a").await?;
+        let step = || async {
+            note(&ctx, 5);
+            Err::<Vec<String>, _>(ToolError::internal("timeout"))
+        };
+        ctx.once("charge", step).await.map(|receipts| receipts.concat())
+    });
+    for value in [json!("no list"), json!(["x".repeat(2 << 20)])] {
+        let world = World::default();
+        let [a, b] = world.pair(&tool);
+        let round = a.answered(5).await;
+        let reference = unknown_reference(&a.call(&round).await);
+        let resolved = b.server.resolve_effect(&reference, Resolution::Happened(value)).await;
+        assert_eq!(resolved.unwrap(), Resolved::CanGoOn);
+        assert_says(&a.call(&round).await, "happened and will not run again");
+        assert_eq!(world.log.all().len(), 1);
     }
 }
 
