@@ -49,7 +49,8 @@ impl Addition {
         let (Self { cfgs, function, .. }, (ty, body)) = (self, self.definition.as_ref().ok()?);
         Some(quote! {
             #(#cfgs)*
-            fn #function(__shared: &::std::sync::Arc<Self>) -> #ty where #is_shareable {
+            fn #function(self: &::std::sync::Arc<Self>) -> #ty where #is_shareable {
+                let __shared = self;
                 #body
             }
         })
@@ -121,7 +122,7 @@ fn builder(block: &ItemImpl, options: TokenStream, additions: &[Addition]) -> Re
         format!("Like [`{method}`](Self::{method}), for a value that is used elsewhere too.");
     Ok(quote! {
         #is_empty
-        #[allow(dead_code, deprecated, non_snake_case, unreachable_pub)]
+        #[allow(dead_code, deprecated, unreachable_pub)]
         impl #generics #ty #bounds {
             #[doc = #doc]
             pub fn #method(self) -> ::mcp_server::Toolset where #is_shareable {

@@ -45,7 +45,7 @@ impl PullRequests {
         format!("{} {}", self.0, { count }.get())
     }
 
-    #[tool(with = |tool| tool.title("Free"))]
+    #[tool(with = |tool| tool.title(format!("Free on {}", self.0)))]
     fn free(a: u8, #[cfg(not(test))] absent: Absent) -> u8 {
         a
     }
@@ -104,7 +104,7 @@ async fn methods_get_their_own_value() {
         (&tools[0]["description"], &tools[0]["inputSchema"]["required"]),
         (&json!("Closes one."), &json!(["number"]))
     );
-    assert_eq!((&tools[1]["title"], tools.as_array().unwrap().len()), (&json!("Free"), 10));
+    assert_eq!((&tools[1]["title"], tools.as_array().unwrap().len()), (&json!("Free on corp"), 10));
     assert_eq!(prompt_text(&client, "corp_review", json!({ "topic": "a" })).await, "acorpada");
     let typed = json!({ "ref": { "type": "ref/prompt", "name": "corp_review" }, "argument": { "name": "topic", "value": "" } });
     assert_eq!(
