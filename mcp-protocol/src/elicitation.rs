@@ -51,6 +51,14 @@ wire_struct! {
     }
 }
 
+impl ElicitResult {
+    /// A form that is submitted with these fields.
+    pub fn accept(fields: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>) -> Self {
+        let fields = fields.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self::new(ElicitAction::Accept).content(fields.collect::<JsonObject>())
+    }
+}
+
 /// What a user did with a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

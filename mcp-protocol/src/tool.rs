@@ -150,4 +150,32 @@ impl CallToolResult {
     pub fn first_text(&self) -> Option<&str> {
         self.content.iter().find_map(ContentBlock::as_text)
     }
+
+    /// All of it for a model that reads only text, with a line break between blocks. A block that is
+    /// no text is named in brackets. With no block, it is the structured content.
+    ///
+    /// ```
+    /// use mcp_protocol::{CallToolResult, ContentBlock};
+    ///
+    /// let blocks = vec!["The chart:".into(), ContentBlock::image([0], "image/png")];
+    /// assert_eq!(CallToolResult::new(blocks).to_text(), "The chart:\n[image/png]");
+    /// assert_eq!(CallToolResult::default().structured_content(7).to_text(), "7");
+    /// ```
+    pub fn to_text(&self) -> String {
+        if self.content.is_empty() {
+            return self.structured_content.as_ref().map(Value::to_string).unwrap_or_default();
+        }
+        let text = |block: &ContentBlock| match block {
+            ContentBlock::Text(content) => content.text.clone(),
+            ContentBlock::Image(image) => format!("[{}]", image.mime_type),
+            ContentBlock::Audio(audio) => format!("[{}]", audio.mime_type),
+            ContentBlock::ResourceLink(link) => format!("[{}]", link.uri),
+            ContentBlock::Resource(embedded) => match embedded.resource.as_text() {
+                Some(text) => text.to_owned(),
+                None => format!("[{}]", embedded.resource.uri()),
+            },
+            ContentBlock::Other(_) => "[content of an unknown kind]".to_owned(),
+        };
+        self.content.iter().map(text).collect::<Vec<_>>().join("\n")
+    }
 }
