@@ -1,9 +1,9 @@
 //! A duplex connection over a pair of byte streams, with one message on each line.
 
 use std::{
-    future::{pending, ready},
+    future::{pending, poll_fn, ready},
     io,
-    pin::Pin,
+    pin::{Pin, pin},
     sync::Arc,
 };
 
@@ -22,6 +22,7 @@ use crate::{Error, ErrorKind, Limits, Outcome, rules::incoming::too_large};
 
 /// A line that is this many times the limit is taken to have no end.
 const ENDLESS_FACTOR: usize = 4;
+const CLOSED: &str = "the server's input is closed";
 
 type Reader = Pin<Box<dyn AsyncRead + Send>>;
 type Writer = Pin<Box<dyn AsyncWrite + Send>>;
@@ -30,7 +31,7 @@ type Writer = Pin<Box<dyn AsyncWrite + Send>>;
 ///
 /// # Panics
 ///
-/// Outside a tokio runtime, since it spawns a task.
+/// Outside a tokio runtime, in which it writes the lines that must wait.
 pub fn over_streams(
     from_server: impl AsyncRead + Send + 'static,
     to_server: impl AsyncWrite + Send + 'static,
@@ -67,25 +68,35 @@ impl Transport for Streams {
 
 pub(super) struct LineConnection {
     frames: Mutex<Option<Frames>>,
-    /// `None` once it is closed. A line holds the lock until it is written whole.
-    writer: Arc<tokio::sync::Mutex<Option<Writer>>>,
-    /// Cancelling it closes the server's input.
-    stop: CancellationToken,
+    /// `None` once it is closed. It is locked only for one poll, so closing never waits for a line.
+    writer: Arc<Mutex<Option<Writer>>>,
+    /// A line holds this until it is written whole.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    closed: CancellationToken,
     runtime: Handle,
 }
 
 impl LineConnection {
     pub(super) fn new(frames: Frames, writer: Writer) -> Self {
-        let (writer, stop) =
-            (Arc::new(tokio::sync::Mutex::new(Some(writer))), CancellationToken::new());
-        tokio::spawn(close_when_stopped(writer.clone(), stop.clone()));
-        Self { frames: Mutex::new(Some(frames)), writer, stop, runtime: Handle::current() }
+        let (frames, writer) = (Mutex::new(Some(frames)), Arc::new(Mutex::new(Some(writer))));
+        let (turn, closed) = Default::default();
+        Self { frames, writer, turn, closed, runtime: Handle::current() }
+    }
+
+    fn close_input(&self) {
+        let writer = self.writer.lock().take();
+        self.closed.cancel();
+        if let Some(mut writer) = writer {
+            let _context = self.runtime.enter();
+            // One half of a split socket closes only if it is told to. One poll is enough for that.
+            writer.shutdown().now_or_never();
+        }
     }
 }
 
 impl Drop for LineConnection {
     fn drop(&mut self) {
-        self.stop.cancel();
+        self.close_input();
     }
 }
 
@@ -96,24 +107,21 @@ impl Connection for LineConnection {
 
     fn send(&self, message: Outgoing) -> BoxFuture<'_, Result<Option<Frames>, Error>> {
         Box::pin(async move {
-            let mut writer = self.writer.clone().lock_owned().await;
-            let is_open = !self.stop.is_cancelled();
+            let (turn, writer) = (self.turn.clone().lock_owned().await, self.writer.clone());
             let mut writing = Box::pin(async move {
-                let writer = writer
-                    .as_mut()
-                    .filter(|_| is_open)
-                    .ok_or_else(|| closed(Outcome::NeverSent))?;
-                write_line(writer, message.bytes).await
+                let _turn = turn;
+                write_line(&writer, message.bytes).await
             });
             // If the line must wait, a task writes it, so that a dropped call leaves no part of one.
             let written = match poll_immediate(&mut writing).await {
                 Some(written) => Some(written),
                 None => {
-                    let rest = self.stop.clone().run_until_cancelled_owned(writing);
+                    let rest = self.closed.clone().run_until_cancelled_owned(writing);
                     self.runtime.spawn(rest).await.ok().flatten()
                 }
             };
-            written.unwrap_or_else(|| Err(closed(Outcome::Unknown))).map(|()| None)
+            let closed = || Error::unknown(ErrorKind::Connection, CLOSED);
+            written.unwrap_or_else(|| Err(closed())).map(|()| None)
         })
     }
 
@@ -122,31 +130,22 @@ impl Connection for LineConnection {
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        self.stop.cancel();
+        self.close_input();
         Box::pin(ready(()))
     }
 }
 
-fn closed(outcome: Outcome) -> Error {
-    Error::new(ErrorKind::Connection, outcome, "the server's input is closed")
-}
-
-async fn close_when_stopped(
-    writer: Arc<tokio::sync::Mutex<Option<Writer>>>,
-    stop: CancellationToken,
-) {
-    stop.cancelled().await;
-    if let Some(mut writer) = writer.lock().await.take() {
-        // One half of a split socket closes only if it is told to. One poll is enough for that.
-        writer.shutdown().now_or_never();
-    }
-}
-
-async fn write_line(writer: &mut Writer, message: Bytes) -> Result<(), Error> {
+async fn write_line(writer: &Mutex<Option<Writer>>, message: Bytes) -> Result<(), Error> {
     let mut line = message.chain(&b"\n"[..]);
     let length = line.remaining();
-    let written: io::Result<()> =
-        async { writer.write_all_buf(&mut line).await.and(writer.flush().await) }.await;
+    let written = poll_fn(|cx| {
+        let mut writer = writer.lock();
+        let writer = writer.as_mut().ok_or_else(|| io::Error::other(CLOSED))?;
+        // `line` keeps its place from one poll to the next.
+        std::task::ready!(pin!(writer.write_all_buf(&mut line)).poll(cx))?;
+        writer.as_mut().poll_flush(cx)
+    });
+    let written = written.await;
     written.map_err(|cause| {
         let outcome =
             if line.remaining() == length { Outcome::NeverSent } else { Outcome::Unknown };
