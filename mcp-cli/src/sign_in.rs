@@ -37,8 +37,12 @@ pub(crate) async fn login(options: &Login) -> Result<(), Failure> {
     oauth = options.issuer.iter().fold(oauth, OAuth::issuer);
     oauth = options.callback_port.into_iter().fold(oauth, OAuth::callback_port);
     let http = at_url(&options.server)?.oauth(oauth);
-    within_limit(&options.server, http.sign_in()).await?;
+    let signed_in = within_limit(&options.server, http.sign_in()).await?;
     terminal::note("Signed in.");
+    if !signed_in.scopes().is_empty() {
+        let scopes = terminal::one_line(&signed_in.scopes().join(" ")).to_string();
+        terminal::note(format_args!("The scopes that you were granted: {scopes}"));
+    }
     Ok(())
 }
 

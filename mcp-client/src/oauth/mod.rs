@@ -216,3 +216,16 @@ impl fmt::Debug for IdentityProvider {
 fn failed(message: impl fmt::Display) -> Error {
     Error::never_sent(ErrorKind::Authorization, message)
 }
+
+/// What [`Http::sign_in`](crate::transport::Http::sign_in) got.
+#[derive(Clone, Debug)]
+pub struct SignedIn {
+    scopes: Vec<String>,
+}
+
+impl SignedIn {
+    /// The scopes that the issuer granted, which may be fewer than were asked for.
+    pub fn scopes(&self) -> &[String] {
+        &self.scopes
+    }
+}

@@ -28,6 +28,9 @@ pub(super) struct Record {
     pub(super) client: Registered,
     /// All that were asked for, which a step-up adds to.
     pub(super) scopes: Vec<String>,
+    /// Those that the issuer says it granted. They are only reported, and never stored.
+    #[serde(skip)]
+    pub(super) granted_scopes: Option<Vec<String>>,
     pub(super) access_token: String,
     pub(super) refresh_token: Option<String>,
     /// In seconds since 1970.
@@ -60,6 +63,7 @@ impl Record {
             revocation_endpoint: found.issuer.revocation_endpoint.clone(),
             client,
             scopes,
+            granted_scopes: None,
             access_token: String::new(),
             refresh_token: None,
             renew_at: None,
@@ -70,6 +74,9 @@ impl Record {
     pub(super) fn with_tokens(self, response: &BasicTokenResponse) -> Self {
         let usable_for = response.expires_in().map(|life| life - RENEWAL_MARGIN.min(life / 2));
         Self {
+            granted_scopes: response
+                .scopes()
+                .map(|all| all.iter().map(|it| it.to_string()).collect()),
             access_token: response.access_token().secret().clone(),
             refresh_token: response
                 .refresh_token()

@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 use url::Url;
 
 use super::{
-    Flow, OAuth,
+    Flow, OAuth, SignedIn,
     discovery::{self, Challenge, Found},
     failed,
     fetch::Fetcher,
@@ -140,18 +140,18 @@ impl Tokens {
                 return Ok(());
             }
             if scopes == earlier.scopes && (lacks_scope || is_new && !earlier.is_due()) {
-                return Err(refusal
-                    .clone()
-                    .with_note(Some("a new token with the same scopes would not help")));
+                let note = "a new token with the same scopes would not help, so ask the server's \
+                            operator for access";
+                return Err(refusal.clone().with_note(Some(note)));
             }
         }
         // A step-up shows that the client is still registered. After any other refusal it may not be.
         let earlier =
             earlier.filter(|it| refusal.status() == Some(403) || it.client.redirect_uri.is_none());
-        self.grant(&found, earlier.as_ref(), scopes).await
+        self.grant(&found, earlier.as_ref(), scopes).await.map(drop)
     }
 
-    pub(crate) async fn sign_in(&self, challenge: Option<String>) -> Result<(), Error> {
+    pub(crate) async fn sign_in(&self, challenge: Option<String>) -> Result<SignedIn, Error> {
         let _turn = self.0.turn.lock().await;
         let challenge = Challenge::parse(challenge.as_deref());
         let stored = self.load().await?;
@@ -210,13 +210,14 @@ impl Tokens {
         found: &Found,
         earlier: Option<&Record>,
         scopes: Vec<String>,
-    ) -> Result<(), Error> {
+    ) -> Result<SignedIn, Error> {
         let Inner { oauth, fetcher, .. } = &*self.0;
         fetcher.check_server().await?;
         let mut record = SignIn { oauth, fetcher, found, earlier, scopes }.run().await?;
         record.is_issuer_named = fetcher.trusts(&record.issuer);
         let _lock = self.lock().await?;
-        let saved = self.save(record).await;
+        let scopes = record.granted_scopes.take().unwrap_or_else(|| record.scopes.clone());
+        let saved = self.save(record).await.map(|()| SignedIn { scopes });
         self.0.state.lock().granted = Some(Instant::now());
         saved
     }
@@ -242,7 +243,10 @@ impl Tokens {
         };
         let _under_way = self.0.refreshes.token();
         match (Grants { oauth, fetcher, record: record.clone() }).refresh(token).await {
-            Ok(Refreshed::Yes(renewed)) => self.save(*renewed).await.map(|()| true),
+            Ok(Refreshed::Yes(mut renewed)) => {
+                renewed.granted_scopes = None;
+                self.save(*renewed).await.map(|()| true)
+            }
             Ok(Refreshed::No { is_final: false }) => Ok(false),
             Ok(Refreshed::No { is_final: true }) => {
                 record.refresh_token = None;

@@ -277,7 +277,8 @@ async fn a_second_sign_in_keeps_the_client_its_scopes_and_its_issuer() {
     let (setup, other, store) = (Setup::new().await, Setup::new().await, MemoryStore::new());
     let user = || setup.user().store(store.clone());
     let registered = || user().client_id("mine").client_secret("hunter2");
-    setup.http(registered().scopes(["admin"])).sign_in().await.unwrap();
+    let signed_in = setup.http(registered().scopes(["admin"])).sign_in().await.unwrap();
+    assert!(signed_in.scopes().contains(&"admin".to_owned()), "{signed_in:?}");
     setup.http(user().scopes(["write"])).sign_in().await.unwrap();
     assert_eq!(setup.visits(), ["read admin", "read admin write"]);
     assert!(setup.web.heard("/register").is_empty());

@@ -94,7 +94,7 @@ async fn make_grant(
     let exchanged = grants.provider.exchange(attempt, callback).await;
     let (tokens, account) =
         exchanged.map_err(|error| Notice::of_provider(&grants.provider, &error))?;
-    let (issuer, subject) = (account.issuer(), account.id());
+    let (issuer, subject, email) = (account.issuer(), account.id(), account.email());
     let applicant = Applicant::new(&account, &tokens, &request.client);
     let decision = grants.admission.decide(&applicant, &request.scopes).await;
     let decision = decision.map_err(|error| {
@@ -102,7 +102,8 @@ async fn make_grant(
         Notice::Unavailable("your account cannot be checked".into())
     })?;
     let Some(scopes) = decision else {
-        tracing::info!(issuer, subject, "an account is not admitted");
+        let verified_domains = account.domains().collect::<Vec<_>>().join(" ");
+        tracing::info!(issuer, subject, email, verified_domains, "an account is not admitted");
         return Err(Notice::NotAdmitted(Box::new(account)));
     };
 
@@ -122,7 +123,7 @@ async fn make_grant(
     if !grants.records.write(id, None, &grant).await.map_err(store_failed)? {
         return Err(Notice::Stale);
     }
-    tracing::info!(grant = %id, issuer, subject, client = grant.client, "a user has signed in");
+    tracing::info!(grant = %id, issuer, subject, email, client = grant.client, "a user has signed in");
     Ok(Token { kind: Kind::Code, grant: id, generation: 0, expiry: now.plus(CODE_LIFE) })
 }
 

@@ -84,7 +84,7 @@ impl Http {
     /// [`oauth`](Self::oauth), or with an `Authorization` header, nothing is sent, and the kind is
     /// [`Invalid`](crate::ErrorKind::Invalid).
     #[cfg(feature = "oauth")]
-    pub async fn sign_in(&self) -> Result<(), crate::Error> {
+    pub async fn sign_in(&self) -> Result<crate::oauth::SignedIn, crate::Error> {
         Sender::new(self.clone())?.sign_in().await
     }
 

@@ -178,7 +178,7 @@ impl Sender {
     }
 
     /// A request with no token gets the server's challenge, which says where to sign in.
-    pub(super) async fn sign_in(&self) -> Result<(), Error> {
+    pub(super) async fn sign_in(&self) -> Result<crate::oauth::SignedIn, Error> {
         let tokens = self.tokens()?;
         let ping = mcp_protocol::Request::new(0, mcp_protocol::method::PING, serde_json::json!({}));
         let request = self.request(Method::POST, &self.url).header(CONTENT_TYPE, JSON);
