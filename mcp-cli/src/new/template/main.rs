@@ -45,7 +45,8 @@ async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
     // On stdio, standard output carries the protocol, and a host may never read standard error.
     // So log with `tracing`, and not with `println!` or `eprintln!`. This writer never blocks.
     let default = concat!("warn,", env!("CARGO_CRATE_NAME"), "=info");
-    let filter: Targets = env::var("RUST_LOG").as_deref().unwrap_or(default).parse()?;
+    let chosen = env::var("RUST_LOG").ok().and_then(|it| it.parse().ok());
+    let filter: Targets = chosen.map_or_else(|| default.parse(), Ok)?;
     let log = fmt::layer().with_writer(mcp_server::stderr);
     tracing_subscriber::registry().with(log).with(filter).init();
 

@@ -42,7 +42,8 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
-    let filter: Targets = env::var("RUST_LOG").as_deref().unwrap_or("warn,outbox=info").parse()?;
+    let chosen = env::var("RUST_LOG").ok().and_then(|it| it.parse().ok());
+    let filter: Targets = chosen.map_or_else(|| "warn,outbox=info".parse(), Ok)?;
     let log = fmt::layer().with_writer(std::io::stderr);
     tracing_subscriber::registry().with(log).with(filter).init();
 
