@@ -86,6 +86,8 @@ pub(crate) async fn call(server: &Connection, options: &options::Call) -> Result
     let given = options.args.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
     let call =
         server.client.call_tool(&options.tool, arguments::build(schema, given, &options.values)?);
+    let call =
+        options.call_key.iter().fold(call, |call, key| call.meta(keel_key::CALL_KEY, &**key));
     let result = match finish(server, call).await {
         // The call has run, so its result is printed even though it misses its schema.
         Err(error) if error.kind() == ErrorKind::Output => {

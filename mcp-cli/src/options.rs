@@ -62,6 +62,9 @@ pub(crate) struct Call {
     /// Arguments as a JSON object, which are not checked. NAME=VALUE adds to them
     #[arg(long, value_name = "JSON", value_parser = object)]
     pub(crate) args: Option<Value>,
+    /// Makes calls with the same KEY one call, on a Keel server or a guarded gateway. Use a random one
+    #[arg(long, value_name = "KEY")]
+    pub(crate) call_key: Option<String>,
     #[command(flatten)]
     pub(crate) result: ResultOptions,
     #[command(flatten)]
@@ -121,7 +124,7 @@ pub(crate) struct Gateway {
     /// Keep calls and sign-ins in this SQLite file or at this postgres:// URL, which replicas share
     #[arg(long, value_name = "PATH_OR_URL", env = STORE_VARIABLE, hide_env_values = true)]
     pub(crate) store: Option<String>,
-    /// Never let a call that is sent again reach its server twice
+    /// Never let a call that is sent again reach any server twice. The file can set this for one
     #[arg(long, requires = "store")]
     pub(crate) guard: bool,
     /// Serve only the tools that list and resolve the store's unknown effects, on stdio

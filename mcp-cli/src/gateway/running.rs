@@ -172,6 +172,11 @@ impl<'a> Running<'a> {
                      started with `apiKeys`, `oauth` or `--sign-in`"
                 ));
             }
+            if settings.guard && self.options.store.is_none() {
+                return Err(format!(
+                    "`{KEY}.servers.{name}.guard` needs a gateway that was started with `--store`"
+                ));
+            }
             // Models and hosts' approvals know a tool by its name, so an edit of another server
             // must not change that.
             let default_prefix = match self.served.get(name) {

@@ -49,6 +49,7 @@ pub(super) struct ServerSettings {
     pub(super) portable_schemas: bool,
     pub(super) mend_arguments: bool,
     pub(super) confirm_writes: bool,
+    pub(super) guard: bool,
     pub(super) exclusive: Option<NonZeroUsize>,
     pub(super) lazy: bool,
     pub(super) per_principal: bool,
@@ -94,7 +95,7 @@ pub(super) enum Search {
 }
 
 #[derive(Deserialize, PartialEq)]
-#[serde(deny_unknown_fields, expecting = "an object with `requests` and `seconds`")]
+#[serde(deny_unknown_fields, expecting = "an object with `requests` and `period`")]
 pub(super) struct RateLimit {
     pub(super) requests: NonZeroU32,
     pub(super) period: Seconds,

@@ -61,7 +61,7 @@ pub(super) fn new(
         (settings.mend_arguments, Upstream::mend_arguments),
         (settings.confirm_writes, Upstream::confirm_writes),
         (settings.lazy, Upstream::lazy),
-        (options.guard, Upstream::guard),
+        (options.guard || settings.guard, Upstream::guard),
         (!placement.has_users, Upstream::single_user),
     ];
     it = switches.into_iter().fold(it, |it, (is_on, set)| if is_on { set(it) } else { it });

@@ -34,6 +34,7 @@ async fn a_faulty_file_is_refused_with_its_name_place_and_cause() {
         (json!({ "servers": { "aa": {} } }), "`keel.servers.aa`: the file has no such server"),
         (of_a(json!({ "onlytools": [] })), "unknown field `onlytools`"),
         (of_a(json!({ "timeout": -1 })), "`keel.servers.a.timeout`: expected a number of seconds"),
+        (of_a(json!({ "guard": true })), "`keel.servers.a.guard` needs a gateway that was started"),
         (of_a(json!({ "exclusive": 0 })), "`keel.servers.a.exclusive`"),
         (of_a(json!({ "prefix": "a b" })), "`keel.servers.a.prefix`: use only"),
         (of_a(json!({ "scopes": ["a b"] })), "`keel.servers.a.scopes[0]`"),

@@ -95,6 +95,26 @@ async fn search_the_budget_the_audit_log_and_metrics_can_be_turned_on() {
 }
 
 #[tokio::test]
+async fn only_the_server_that_the_file_guards_gets_one_call_for_one_key() {
+    let scene = Scene::new().await;
+    let servers = json!({ "a": scene.at_url(), "b": scene.at_url() });
+    scene.save(
+        "f.json",
+        json!({ "servers": servers, "keel": { "servers": { "a": { "guard": true } } } }),
+    );
+    let mut replies = Vec::new();
+    for tool in ["a_buy", "a_buy", "b_buy", "b_buy"] {
+        let gateway = scene.command(&["--config", "f.json", "--store", "calls.db"]);
+        let mut keel = tokio::process::Command::new(gateway.get_program());
+        keel.args(["call", tool, "--call-key", &tool.repeat(8), "--"]);
+        keel.arg(gateway.get_program()).args(gateway.get_args()).current_dir(scene.path(""));
+        keel.envs(gateway.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        replies.push(String::from_utf8(keel.output().await.unwrap().stdout).unwrap());
+    }
+    assert_eq!(replies, ["1\n", "1\n", "2\n", "3\n"]);
+}
+
+#[tokio::test]
 async fn an_operator_resolves_the_call_that_a_killed_gateway_had_guarded() {
     let scene = Scene::new().await;
     scene.save(
