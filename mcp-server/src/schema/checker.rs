@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use super::{
     alias::{Aliases, TryDecode},
+    decoder::Decoder,
     digits::OriginalDigits,
     header::HeaderParam,
     ignored::ParameterNames,
     mend::{Mending, mend_at},
     rules::{ROOT, Rules, SchemaOrigin},
     scan,
-    untagged::{Counter, UntaggedCheck},
+    untagged::UntaggedCheck,
     validator::Validator,
     wording::{clip, line},
 };
@@ -50,7 +51,7 @@ impl Probe {
 trait Keep {
     fn keep_text(&mut self, text: &str) -> serde_json::Result<()>;
     /// Gives whether it succeeded.
-    fn keep_value(&mut self, value: &Value, counter: &Counter<'_>) -> bool;
+    fn keep_value(&mut self, value: &Value, decoder: &Decoder<'_>) -> bool;
 }
 
 impl<T: DeserializeOwned> Keep for Option<T> {
@@ -59,8 +60,8 @@ impl<T: DeserializeOwned> Keep for Option<T> {
         Ok(())
     }
 
-    fn keep_value(&mut self, value: &Value, counter: &Counter<'_>) -> bool {
-        let Ok(decoded) = counter.decode(PhantomData, value) else { return false };
+    fn keep_value(&mut self, value: &Value, decoder: &Decoder<'_>) -> bool {
+        let Ok(decoded) = decoder.decode(PhantomData, value) else { return false };
         *self = Some(decoded);
         true
     }
@@ -135,26 +136,26 @@ impl Checker {
             return Ok(());
         }
         let arguments = self.conform(sent, mending, budget, probe)?;
-        let digits = OriginalDigits::find(&arguments, sent);
-        let counter = Counter::keeping_nothing(&digits);
+        let digits = OriginalDigits::new(&arguments, sent);
+        let decoder = Decoder::new(&digits);
         // The value comes first: text cannot lend a string with escapes, nor, under
         // `arbitrary_precision`, give a flattened field a float. But only text gives a `RawValue`,
         // and serde's own words for an error.
-        if !kept.keep_value(&arguments, &counter) {
-            let text = digits.text_of(&arguments);
+        if !kept.keep_value(&arguments, &decoder) {
+            let text = digits.text();
             kept.keep_text(&text).map_err(|error| {
                 let problem = match stopped_inside_number(&error, &text) {
                     true => "a 128-bit integer must be written with all its digits".to_owned(),
                     false => clip(&problem(&error), 400),
                 };
-                let path = counter.refused().and_then(|refused| path_to(refused, &arguments));
+                let path = decoder.refused().and_then(|refused| path_to(refused, &arguments));
                 invalid_arguments(&[line(&path.unwrap_or_default(), &problem)])
             })?;
         }
         let Some(untagged) = &self.untagged else { return Ok(()) };
         let count_errors = || {
-            let counter = Counter::new(&digits);
-            kept.keep_value(&arguments, &counter).then(|| counter.into_errors())
+            let decoder = Decoder::counting(&digits);
+            kept.keep_value(&arguments, &decoder).then(|| decoder.into_errors())
         };
         untagged.check(&arguments, count_errors).map_err(|fault| invalid_arguments(&[fault]))
     }

@@ -3,7 +3,7 @@
 //! Arguments are checked and mended as a `Value`. Before they are decoded into a `u128` or an
 //! `i128`, each such float is written as the digits that stood in its place in the client's text.
 
-use std::{collections::HashMap, fmt::Write, ptr};
+use std::{cell::OnceCell, collections::HashMap, fmt::Write, ptr};
 
 use mcp_protocol::{
     frame::MAX_DEPTH,
@@ -11,9 +11,15 @@ use mcp_protocol::{
 };
 use serde_json::Value;
 
-/// The digits that the client wrote for each rounded integer, by the address of its `Value`.
-#[derive(Default)]
-pub(super) struct OriginalDigits(HashMap<*const Value, String>);
+/// The digits that the client wrote for each rounded integer.
+pub(super) struct OriginalDigits<'a> {
+    mended: &'a Value,
+    sent: &'a str,
+    /// Found when they are first asked for, which for most types is never.
+    found: OnceCell<DigitsByAddress>,
+}
+
+type DigitsByAddress = HashMap<*const Value, String>;
 
 /// Whether `text` is an integer as JSON writes one, with no fraction or exponent.
 pub(super) fn is_integer(text: &str) -> bool {
@@ -21,30 +27,34 @@ pub(super) fn is_integer(text: &str) -> bool {
     !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-impl OriginalDigits {
+impl<'a> OriginalDigits<'a> {
     /// `sent` is the text that `mended` was parsed from.
-    pub(super) fn find(mended: &Value, sent: &str) -> Self {
-        let mut originals = Self::default();
-        // `sent` has been parsed, so the walk cannot fail.
-        _ = collect(mended, &mut Cursor::new(sent, MAX_DEPTH), &mut originals);
-        originals
+    pub(super) fn new(mended: &'a Value, sent: &'a str) -> Self {
+        Self { mended, sent, found: OnceCell::new() }
     }
 
+    /// `value` is a part of `mended`.
     pub(super) fn of(&self, value: &Value) -> Option<&str> {
-        self.0.get(&ptr::from_ref(value)).map(String::as_str)
+        let found = self.found.get_or_init(|| {
+            let mut found = DigitsByAddress::new();
+            // `sent` has been parsed, so the walk cannot fail.
+            _ = collect(self.mended, &mut Cursor::new(self.sent, MAX_DEPTH), &mut found);
+            found
+        });
+        found.get(&ptr::from_ref(value)).map(String::as_str)
     }
 
     /// The JSON text of `mended`, with each rounded integer written as it was sent.
-    pub(super) fn text_of(&self, mended: &Value) -> String {
+    pub(super) fn text(&self) -> String {
         let mut text = String::new();
-        write(mended, self, &mut text);
+        write(self.mended, self, &mut text);
         text
     }
 }
 
 /// Walks a value and the text that it came from together, and records the digits of each rounded
 /// integer.
-fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut OriginalDigits) -> Walk {
+fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut DigitsByAddress) -> Walk {
     match (cursor.peek(), value) {
         (b'{', Value::Object(fields)) => {
             let mut has_more = cursor.enter()?;
@@ -69,15 +79,15 @@ fn collect(value: &Value, cursor: &mut Cursor<'_>, originals: &mut OriginalDigit
         (_, Value::Number(number)) if number.is_f64() => {
             let written = cursor.span(Cursor::skip)?;
             // Of a key that is sent twice, only the last value counts.
-            originals.0.remove(&ptr::from_ref(value));
-            originals.0.extend(is_integer(written).then(|| (ptr::from_ref(value), written.into())));
+            originals.remove(&ptr::from_ref(value));
+            originals.extend(is_integer(written).then(|| (ptr::from_ref(value), written.into())));
         }
         _ => cursor.skip()?,
     }
     Ok(())
 }
 
-fn write(value: &Value, originals: &OriginalDigits, text: &mut String) {
+fn write(value: &Value, originals: &OriginalDigits<'_>, text: &mut String) {
     let comma = |index| if index == 0 { "" } else { "," };
     match value {
         Value::Object(fields) => {

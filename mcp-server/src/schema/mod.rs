@@ -15,6 +15,7 @@
 //! 4. A name that the rules do not know may be a serde alias. `alias` finds that out.
 //! 5. `validator` enforces the keywords that the rules do not cover, and `untagged` checks which
 //!    variant of an untagged enum serde takes.
+//! 6. `decoder` gives the mended `Value` to the handler's type.
 //!
 //! `output` and `form` check a tool's results and a user's answers with the same rules.
 //!
@@ -33,6 +34,7 @@ mod checker;
 #[cfg(feature = "check")]
 mod compare;
 mod compile;
+mod decoder;
 mod derive;
 mod dialect;
 mod digits;

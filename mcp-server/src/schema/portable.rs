@@ -7,7 +7,7 @@ use super::{
     error::SchemaFault,
     merge::merge,
     purpose::Purpose,
-    references::{Inlining, References},
+    references::{Inlining, References, may_have_references},
     tree::{ANNOTATIONS, for_each_child, is_open_struct, list, take},
 };
 
@@ -36,6 +36,9 @@ pub(super) fn rewrite(
     purpose: Purpose,
 ) -> Result<Value, (Value, SchemaFault)> {
     let id = take(&mut document, "$id");
+    if purpose.is_derived() && !may_have_references(&document) {
+        return Ok(Rewriter { references: References::none(), purpose }.run_on(document));
+    }
     let tidy = if purpose.is_derived() { |_: &mut Value| () } else { drop_vendor_keys };
     let references = match References::of(&document, outer, tidy) {
         Ok(references) => references,
@@ -63,8 +66,12 @@ struct Rewriter {
 }
 
 impl Rewriter {
-    fn run(mut self) -> Value {
-        let mut root = self.references.root();
+    fn run(self) -> Value {
+        let root = self.references.root();
+        self.run_on(root)
+    }
+
+    fn run_on(mut self, mut root: Value) -> Value {
         if !self.purpose.is_output() {
             remove_null(&mut root);
         }

@@ -96,8 +96,13 @@ impl References {
                 ReferenceTarget { uses: 1, schema, size, refers_to, recursive: None },
             );
         }
-        let (kept, unwritten) = Default::default();
-        Ok(Self { inlining: Inlining::All, targets, budget: BUDGET_BYTES, kept, unwritten })
+        Ok(Self { targets, ..Self::none() })
+    }
+
+    /// For a document without references, which then need not be copied and measured.
+    pub(super) fn none() -> Self {
+        let (targets, kept, unwritten) = Default::default();
+        Self { inlining: Inlining::All, targets, budget: BUDGET_BYTES, kept, unwritten }
     }
 
     pub(super) fn inlining(self, inlining: Inlining) -> Self {
@@ -247,6 +252,17 @@ impl References {
         });
         self.targets.entry(pointer.to_owned()).and_modify(|t| t.recursive = Some(recursive));
         recursive
+    }
+}
+
+/// False only if `document` has no reference, anchor or id. The keyword of each starts with `$`.
+pub(super) fn may_have_references(document: &Value) -> bool {
+    match document {
+        Value::Object(members) => members.iter().any(|(name, member)| {
+            name.starts_with('$') && name != "$schema" || may_have_references(member)
+        }),
+        Value::Array(items) => items.iter().any(may_have_references),
+        _ => false,
     }
 }
 

@@ -84,7 +84,7 @@ pub trait Store: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Vec<String>, StoreError>> + Send {
         let cause = "it cannot list its records, since it does not implement `Store::list_keys`";
         std::future::ready(Err(StoreError {
-            kind: ErrorKind::CannotList,
+            kind: ErrorKind::Unsupported,
             ..StoreError::new(cause)
         }))
     }
@@ -178,7 +178,7 @@ pub struct StoreError {
 enum ErrorKind {
     Failed,
     Full,
-    CannotList,
+    Unsupported,
 }
 
 impl StoreError {
@@ -202,7 +202,7 @@ impl StoreError {
 
     /// Whether it is because the store lacks an optional method: [`list_keys`](Store::list_keys).
     pub fn is_unsupported(&self) -> bool {
-        self.kind == ErrorKind::CannotList
+        self.kind == ErrorKind::Unsupported
     }
 
     #[cfg(feature = "otel")]
@@ -210,7 +210,7 @@ impl StoreError {
         match self.kind {
             ErrorKind::Failed => "failed",
             ErrorKind::Full => "full",
-            ErrorKind::CannotList => "cannot_list",
+            ErrorKind::Unsupported => "unsupported",
         }
     }
 

@@ -21,6 +21,12 @@ pub(crate) const SMALL_BYTES: usize = 16 * 1024;
 pub struct Outgoing {
     json: Vec<u8>,
     is_reply: bool,
+    /// Boxed, since a reply is moved many times, and a small success has none of them.
+    details: Option<Box<Details>>,
+}
+
+#[derive(Clone, Default)]
+struct Details {
     failure: Option<Failure>,
     refusal: Option<Refusal>,
     /// The name of the limit that caused the refusal.
@@ -45,7 +51,8 @@ impl Outgoing {
                 self.0.as_bytes()
             }
         }
-        let is_counted = self.slot.is_some() || self.share.is_some();
+        let is_counted =
+            self.details.as_ref().is_some_and(|it| it.slot.is_some() || it.share.is_some());
         if is_counted { Bytes::from_owner(Owner(self)) } else { self.json.into() }
     }
 
@@ -61,13 +68,13 @@ impl Outgoing {
 
     /// Why the request was turned away, if it was. An ordinary error of a method is no refusal.
     pub fn refusal(&self) -> Option<&Refusal> {
-        self.refusal.as_ref()
+        self.details.as_ref()?.refusal.as_ref()
     }
 
     /// The session that this reply to `initialize` begins. The transport passes it with the
     /// client's later messages, in [`Inbound::session`](crate::Inbound::session).
     pub fn session(&self) -> Option<&Session> {
-        self.session.as_ref()
+        self.details.as_ref()?.session.as_ref()
     }
 
     /// Counts a message of more than 16 KiB against a transport's budget, until it is dropped. Since
@@ -76,16 +83,20 @@ impl Outgoing {
     /// twice.
     #[must_use]
     pub fn count_against(&mut self, budget: &Budget, caller: Option<&Principal>) -> bool {
-        if self.json.len() <= SMALL_BYTES || self.share.is_some() {
+        if self.json.len() <= SMALL_BYTES {
+            return true;
+        }
+        let counted = &mut self.details.get_or_insert_default().share;
+        if counted.is_some() {
             return true;
         }
         let mut share = budget.share(caller);
         if share.overdraw(self.json.len()) {
-            self.share = Some(share.into());
+            *counted = Some(share.into());
         } else {
             tracing::warn!(bytes = self.json.len(), "a message is dropped: too many are unread");
         }
-        self.share.is_some()
+        counted.is_some()
     }
 
     /// The bytes that it takes in memory, which can be twice its length.
@@ -94,16 +105,7 @@ impl Outgoing {
     }
 
     pub(crate) fn reply(json: Vec<u8>) -> Self {
-        Self {
-            json: escape_unicode_line_breaks(json),
-            is_reply: true,
-            failure: None,
-            refusal: None,
-            limit: None,
-            session: None,
-            slot: None,
-            share: None,
-        }
+        Self { json: escape_unicode_line_breaks(json), is_reply: true, details: None }
     }
 
     pub(crate) fn message(message: &impl Serialize) -> Self {
@@ -155,39 +157,47 @@ impl Outgoing {
     }
 
     pub(crate) fn failure(&self) -> Option<&Failure> {
-        self.failure.as_ref()
+        self.details.as_ref()?.failure.as_ref()
     }
 
     pub(crate) fn with_failure(self, failure: Option<Failure>) -> Self {
-        Self { failure, ..self }
+        self.with_detail(|it| &mut it.failure, failure)
     }
 
-    pub(crate) fn with_refusal(mut self, refusal: impl Into<Option<Refusal>>) -> Self {
-        self.refusal = refusal.into();
-        self
+    pub(crate) fn with_refusal(self, refusal: impl Into<Option<Refusal>>) -> Self {
+        self.with_detail(|it| &mut it.refusal, refusal.into())
     }
 
-    pub(crate) fn at_limit(mut self, limit: impl Into<Option<&'static str>>) -> Self {
-        self.limit = limit.into();
-        self
+    pub(crate) fn at_limit(self, limit: impl Into<Option<&'static str>>) -> Self {
+        self.with_detail(|it| &mut it.limit, limit.into())
     }
 
     pub(crate) fn limit(&self) -> Option<&'static str> {
-        self.limit
+        self.details.as_ref()?.limit
     }
 
     /// Keeps its call's slot if it is large, and otherwise frees the slot.
-    pub(crate) fn holding(mut self, slot: Option<Share>) -> Self {
-        self.slot = slot.filter(|_| self.json.len() > SMALL_BYTES).map(Arc::new);
-        self
+    pub(crate) fn holding(self, slot: Option<Share>) -> Self {
+        let slot = slot.filter(|_| self.json.len() > SMALL_BYTES);
+        self.with_detail(|it| &mut it.slot, slot.map(Arc::new))
     }
 
     pub(crate) fn with_share(self, share: Option<Share>) -> Self {
-        Self { share: share.map(Arc::new), ..self }
+        self.with_detail(|it| &mut it.share, share.map(Arc::new))
     }
 
-    pub(crate) fn with_session(mut self, session: Session) -> Self {
-        self.session = Some(session);
+    pub(crate) fn with_session(self, session: Session) -> Self {
+        self.with_detail(|it| &mut it.session, Some(session))
+    }
+
+    fn with_detail<T>(
+        mut self,
+        detail: fn(&mut Details) -> &mut Option<T>,
+        value: Option<T>,
+    ) -> Self {
+        if value.is_some() || self.details.is_some() {
+            *detail(self.details.get_or_insert_default()) = value;
+        }
         self
     }
 }

@@ -182,11 +182,10 @@ impl Invocation {
         matches!(&self.handler, Handler::Tool(tool) if tool.task_options().is_none())
     }
 
-    /// Whether it is a *silent* tool: neither its handler nor any middleware gets a `Ctx`, and it
-    /// is no task. Nothing can then be sent before its reply.
+    /// Whether a [plain tool](Self::is_plain_tool) is *silent*: neither its handler nor any
+    /// middleware gets a `Ctx`. Nothing can then be sent before its reply.
     pub(crate) fn is_silent(&self) -> bool {
         matches!(&self.handler, Handler::Tool(tool) if !tool.needs().ctx)
-            && self.is_plain_tool()
             && self.mount().middleware.is_empty()
     }
 

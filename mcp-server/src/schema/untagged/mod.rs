@@ -9,19 +9,17 @@
 //!
 //! 1. A walk finds whether any variant with the value's shape has a rule that the value breaks.
 //!    Most often none has, and the check ends.
-//! 2. Otherwise the arguments are decoded once more, and the [`errors`] are counted.
+//! 2. Otherwise the arguments are decoded once more, and the `decoder` counts the errors.
 //! 3. A second walk works out how many errors each choice of variants would make. The call is
 //!    refused if the count fits a choice that breaks a rule.
 
-mod errors;
 mod prediction;
 
-pub(super) use errors::Counter;
-use errors::DiscardedErrors;
 use prediction::{ErrorRange, Prediction, ShapeMatch};
 use serde_json::{Map, Value};
 
 use super::{
+    decoder::DiscardedErrors,
     memo::Memo,
     report::{PathStep, ValueFault, ValueProblem, explain},
     rules::{Node, NodeId, ROOT, Rules, SchemaOrigin, Type, UnknownFields, type_of},

@@ -40,11 +40,11 @@ impl Forwarder {
 
     /// Polls a tool up to [`FIRST_POLLS`] times. Gives what is left to do, if anything is.
     fn start(mut self) -> Option<BoxFuture<'static, ()>> {
-        let Some(pace) = self.stopwatch.as_ref().map(Stopwatch::pace) else {
+        let Some(Stopwatch { pace, .. }) = &self.stopwatch else {
             return Some(self.forward(Poll::Pending).boxed());
         };
         if let Some(work) = self.stream.take_work() {
-            let call = self.stream.calls()[0].clone();
+            let (call, pace) = (self.stream.calls()[0].clone(), pace.clone());
             let mut running = parked::run(call, work, self.forward(Poll::Pending).boxed()).boxed();
             return pace
                 .time(|| poll_without_waker(|cx| running.poll_unpin(cx)))

@@ -56,7 +56,7 @@ impl Paces {
 
 /// One call of a tool, which counts as under way until this is dropped.
 pub(super) struct Stopwatch {
-    pace: Arc<Pace>,
+    pub(super) pace: Arc<Pace>,
     under_way: Arc<()>,
 }
 
@@ -65,10 +65,6 @@ impl Stopwatch {
     pub(super) fn expects_quick_call(&self, backlog: usize) -> bool {
         // One reference is this call's, and one the connection's.
         self.pace.is_worth_starting(backlog == 0 && Arc::strong_count(&self.under_way) == 2)
-    }
-
-    pub(super) fn pace(&self) -> Arc<Pace> {
-        self.pace.clone()
     }
 }
 

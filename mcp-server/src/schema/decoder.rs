@@ -1,9 +1,9 @@
-//! Counting the errors that a type makes, and throws away, while it is decoded.
+//! Decoding mended arguments from their `Value`, and noting what happens on the way.
 //!
-//! An untagged enum discards the error of each variant that fails. But serde makes those errors
-//! with the deserializer's own error type, so the one here can count them. It also decodes mended
-//! arguments, and notes which value made that fail, so that no further deserializer is compiled for
-//! each type.
+//! It notes which value made the decoding fail. For `untagged`, it can also count the errors that a
+//! type makes and throws away: an untagged enum discards the error of each variant that fails, but
+//! serde makes those with the deserializer's own error type. One deserializer does both, since each
+//! is compiled again for every type of arguments.
 
 use std::{
     any::type_name,
@@ -22,7 +22,7 @@ use serde::{
 };
 use serde_json::{Value, map};
 
-use crate::schema::digits::OriginalDigits;
+use super::digits::OriginalDigits;
 
 /// What is remembered of an error.
 enum ErrorKind {
@@ -40,7 +40,7 @@ thread_local! {
 ///
 /// serde copies the parts of a tagged or untagged enum, and flattened fields, before it decodes
 /// them. Those parts have no entry, and their errors count for the nearest value around them.
-pub(in crate::schema) struct DiscardedErrors(HashMap<*const Value, Vec<ErrorKind>>);
+pub(super) struct DiscardedErrors(HashMap<*const Value, Vec<ErrorKind>>);
 
 impl DiscardedErrors {
     /// How many errors were made for `value`, or `None` if it has no entry. An error for a missing
@@ -55,38 +55,38 @@ impl DiscardedErrors {
 }
 
 /// What one decoding has found so far.
-pub(in crate::schema) struct Counter<'a> {
-    digits: &'a OriginalDigits,
+pub(super) struct Decoder<'a> {
+    digits: &'a OriginalDigits<'a>,
     errors: Option<RefCell<HashMap<*const Value, Vec<ErrorKind>>>>,
     refused: Cell<Option<*const Value>>,
 }
 
-impl<'a> Counter<'a> {
-    pub(in crate::schema) fn new(digits: &'a OriginalDigits) -> Self {
-        Self { errors: Some(RefCell::default()), ..Self::keeping_nothing(digits) }
-    }
-
-    /// It keeps no counts, which take memory for each value.
-    pub(in crate::schema) fn keeping_nothing(digits: &'a OriginalDigits) -> Self {
+impl<'a> Decoder<'a> {
+    pub(super) fn new(digits: &'a OriginalDigits<'a>) -> Self {
         Self { digits, errors: None, refused: Cell::new(None) }
     }
 
+    /// It also counts errors, which takes memory for each value.
+    pub(super) fn counting(digits: &'a OriginalDigits<'a>) -> Self {
+        Self { errors: Some(RefCell::default()), ..Self::new(digits) }
+    }
+
     /// The innermost value that was refused, if the decoding failed.
-    pub(in crate::schema) fn refused(&self) -> Option<*const Value> {
+    pub(super) fn refused(&self) -> Option<*const Value> {
         self.refused.get()
     }
 
-    pub(in crate::schema) fn into_errors(self) -> DiscardedErrors {
+    pub(super) fn into_errors(self) -> DiscardedErrors {
         DiscardedErrors(self.errors.unwrap_or_default().into_inner())
     }
 
-    pub(in crate::schema) fn decode<S: DeserializeSeed<'a>>(
+    pub(super) fn decode<S: DeserializeSeed<'a>>(
         &'a self,
         seed: S,
         value: &'a Value,
     ) -> Result<S::Value, CountedError> {
         let before = count_unclaimed();
-        let decoded = seed.deserialize(CountingDeserializer::Value(value, self));
+        let decoded = seed.deserialize(ValueDeserializer::Value(value, self));
         self.note(value, type_name::<S::Value>(), before, decoded.is_ok());
         decoded
     }
@@ -116,7 +116,7 @@ fn record(kind: ErrorKind) -> CountedError {
 
 /// An error that records itself in `UNCLAIMED` when it is made.
 #[derive(Debug)]
-pub(in crate::schema) struct CountedError;
+pub(super) struct CountedError;
 
 /// serde makes every other kind of error through `custom`, so these two methods see them all.
 impl de::Error for CountedError {
@@ -139,27 +139,27 @@ impl Error for CountedError {}
 
 /// Deserializes a `Value` as serde_json does, but with [`CountedError`] as its error type.
 #[derive(Clone, Copy)]
-enum CountingDeserializer<'a> {
-    Value(&'a Value, &'a Counter<'a>),
+enum ValueDeserializer<'a> {
+    Value(&'a Value, &'a Decoder<'a>),
     /// A map's key, which can stand for an integer.
     Key(&'a str),
 }
 
-impl CountingDeserializer<'_> {
+impl ValueDeserializer<'_> {
     /// As the client wrote it, which for a 128-bit integer is more exact than the value.
     fn text(self) -> String {
         match self {
             Self::Key(key) => key.to_owned(),
-            Self::Value(value, counter) => {
-                counter.digits.of(value).map_or_else(|| value.to_string(), str::to_owned)
+            Self::Value(value, decoder) => {
+                decoder.digits.of(value).map_or_else(|| value.to_string(), str::to_owned)
             }
         }
     }
 }
 
-struct CountingSeq<'a>(slice::Iter<'a, Value>, &'a Counter<'a>);
+struct Items<'a>(slice::Iter<'a, Value>, &'a Decoder<'a>);
 
-impl<'a> SeqAccess<'a> for CountingSeq<'a> {
+impl<'a> SeqAccess<'a> for Items<'a> {
     type Error = CountedError;
 
     fn next_element_seed<S: DeserializeSeed<'a>>(
@@ -170,14 +170,14 @@ impl<'a> SeqAccess<'a> for CountingSeq<'a> {
     }
 }
 
-struct CountingMap<'a> {
+struct Fields<'a> {
     fields: map::Iter<'a>,
     /// The value of the key that was read last.
     value: Option<&'a Value>,
-    errors: &'a Counter<'a>,
+    decoder: &'a Decoder<'a>,
 }
 
-impl<'a> MapAccess<'a> for CountingMap<'a> {
+impl<'a> MapAccess<'a> for Fields<'a> {
     type Error = CountedError;
 
     fn next_key_seed<S: DeserializeSeed<'a>>(
@@ -186,14 +186,14 @@ impl<'a> MapAccess<'a> for CountingMap<'a> {
     ) -> Result<Option<S::Value>, CountedError> {
         let Some((key, value)) = self.fields.next() else { return Ok(None) };
         self.value = Some(value);
-        seed.deserialize(CountingDeserializer::Key(key)).map(Some)
+        seed.deserialize(ValueDeserializer::Key(key)).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(
         &mut self,
         seed: S,
     ) -> Result<S::Value, CountedError> {
-        self.errors.decode(seed, self.value.take().ok_or(CountedError)?)
+        self.decoder.decode(seed, self.value.take().ok_or(CountedError)?)
     }
 }
 
@@ -209,13 +209,13 @@ macro_rules! integers {
     )*};
 }
 
-impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
+impl<'a> Deserializer<'a> for ValueDeserializer<'a> {
     type Error = CountedError;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CountedError> {
-        let (value, errors) = match self {
+        let (value, decoder) = match self {
             Self::Key(key) => return visitor.visit_borrowed_str(key),
-            Self::Value(value, errors) => (value, errors),
+            Self::Value(value, decoder) => (value, decoder),
         };
         match value {
             Value::Null => visitor.visit_unit(),
@@ -225,12 +225,12 @@ impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
             }
             Value::String(text) => visitor.visit_borrowed_str(text),
             Value::Array(items) => {
-                let mut items = CountingSeq(items.iter(), errors);
+                let mut items = Items(items.iter(), decoder);
                 let decoded = visitor.visit_seq(&mut items)?;
                 if items.0.len() == 0 { Ok(decoded) } else { Err(record(ErrorKind::Other)) }
             }
             Value::Object(fields) => {
-                visitor.visit_map(CountingMap { fields: fields.iter(), value: None, errors })
+                visitor.visit_map(Fields { fields: fields.iter(), value: None, decoder })
             }
         }
     }
@@ -261,8 +261,8 @@ impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
             Self::Value(Value::String(name), _) => {
                 visitor.visit_enum(name.as_str().into_deserializer())
             }
-            Self::Value(Value::Object(fields), errors) if fields.len() == 1 => {
-                let members = CountingMap { fields: fields.iter(), value: None, errors };
+            Self::Value(Value::Object(fields), decoder) if fields.len() == 1 => {
+                let members = Fields { fields: fields.iter(), value: None, decoder };
                 visitor.visit_enum(MapAccessDeserializer::new(members))
             }
             Self::Value(..) => Err(CountedError),
@@ -277,8 +277,8 @@ impl<'a> Deserializer<'a> for CountingDeserializer<'a> {
         visitor: V,
     ) -> Result<V::Value, CountedError> {
         match self {
-            Self::Value(Value::Object(fields), errors) => {
-                visitor.visit_map(CountingMap { fields: fields.iter(), value: None, errors })
+            Self::Value(Value::Object(fields), decoder) => {
+                visitor.visit_map(Fields { fields: fields.iter(), value: None, decoder })
             }
             _ => Err(record(ErrorKind::Other)),
         }
