@@ -60,9 +60,10 @@ pub struct UnknownEffect {
 pub enum Resolution {
     /// The next attempt runs the step.
     DidNotHappen,
-    /// The next attempt gets this as the step's value. If it does not fit the step's type in a way that
-    /// [`Resolved::WrongType`] does not cover, or is past [`Limits::journal_bytes`](crate::Limits::journal_bytes), that attempt fails with an
-    /// error which says that the step happened.
+    /// The next attempt gets this as the step's value. If it does not fit the step's type in a way
+    /// that [`Resolved::WrongType`] does not cover, or is past
+    /// [`Limits::journal_bytes`](crate::Limits::journal_bytes), that attempt fails with an error
+    /// which says that the step happened.
     Happened(Value),
 }
 
