@@ -62,7 +62,8 @@ pub(crate) struct Call {
     /// Arguments as a JSON object, which are not checked. NAME=VALUE adds to them
     #[arg(long, value_name = "JSON", value_parser = object)]
     pub(crate) args: Option<Value>,
-    /// Makes calls with the same KEY one call, on a Keel server or a guarded gateway. Use a random one
+    /// A random text. Sent again with it, the call repeats no `once` effect of a Keel server and no call
+    /// behind a guarded gateway, if that has a durable store or has stayed up
     #[arg(long, value_name = "KEY")]
     pub(crate) call_key: Option<String>,
     #[command(flatten)]
