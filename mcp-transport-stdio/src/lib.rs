@@ -42,9 +42,10 @@ use crate::{in_place::IoThreads, lines::ignore_closed};
 /// standard error, and their standard input is empty. On Windows there is no such guard: print only
 /// to standard error, and give children their own streams.
 ///
-/// On a runtime with worker threads, a quick tool may start on the thread that
-/// read its request. That thread is inside the runtime but outside any task, so
+/// On a runtime with worker threads, a quick tool with no `Ctx` and no middleware may start on the
+/// thread that read its request. That thread is inside the runtime but outside any task, so
 /// `tokio::task::try_id` returns `None` there, and the runtime's `on_thread_start` has not run.
+/// [`start_in_place`](mcp_server::ServerBuilder::start_in_place) lets the other tools do so too.
 ///
 /// # Errors
 ///

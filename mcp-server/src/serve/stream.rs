@@ -251,6 +251,11 @@ impl ReplyStream {
         (stream.role == Role::Subscription).then_some(&stream.call.id)
     }
 
+    /// Whether it calls a [silent](Invocation::is_silent) tool.
+    pub(super) fn is_silent(&self) -> bool {
+        matches!(&self.0, StreamKind::Call(stream) if stream.is_silent)
+    }
+
     /// The name of the tool, if it calls one that is no task.
     pub(super) fn tool_name(&self) -> Option<&str> {
         let StreamKind::Call(stream) = &self.0 else { return None };

@@ -5,7 +5,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     pin::{Pin, pin},
     sync::Arc,
-    task::{Poll, Waker},
+    task::Poll,
 };
 
 use futures_util::future::BoxFuture;
@@ -18,10 +18,6 @@ use crate::{
 };
 
 const SHUTTING_DOWN: &str = "The server shut down before the request finished";
-
-/// How often a duplex connection polls a tool with no waker, as it starts it. The second poll ends one
-/// that only yielded, or whose wait is over already, so that one which runs in place needs no task.
-pub(super) const FIRST_POLLS: u8 = 2;
 
 /// Which of the server's limits a request counts against.
 #[derive(Clone, Copy, PartialEq)]
@@ -115,19 +111,14 @@ pub(super) async fn within_time_limit<T>(
 }
 
 /// Gives `Ok` with the work's value, or `Err` with the interruption's if that ends first. The
-/// interruption is made only once the work has to wait, so most calls never set a timer. The first
-/// [`FIRST_POLLS`] do not count as waiting if they have no waker, since another must follow.
+/// interruption is made only once the work has to wait, so most calls never set a timer.
 pub(super) fn until_interrupted<Work: Future, Interruption: Future>(
     mut work: Pin<&mut Work>,
     interruption: impl Fn() -> Interruption,
 ) -> impl Future<Output = Result<Work::Output, Interruption::Output>> {
-    let (mut waiting, mut polls) = (None, 0);
+    let mut waiting = None;
     poll_fn(move |cx| match work.as_mut().poll(cx) {
         Poll::Ready(output) => Poll::Ready(Ok(output)),
-        Poll::Pending if polls < FIRST_POLLS && cx.waker().will_wake(Waker::noop()) => {
-            polls += 1;
-            Poll::Pending
-        }
         Poll::Pending => {
             waiting.get_or_insert_with(|| Box::pin(interruption())).as_mut().poll(cx).map(Err)
         }

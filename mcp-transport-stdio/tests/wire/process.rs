@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use mcp_server::{Ctx, Limits, Tool, ToolError};
+use mcp_server::{Ctx, Limits, Tool, ToolError, Toolset};
 use rustix::{
     process::{Pid, Signal, kill_process},
     pty::{self, OpenptFlags},
@@ -26,6 +26,8 @@ use tokio::{
 use crate::support::*;
 
 const IS_SERVER: &str = "KEEL_TEST_IS_SERVER";
+/// Leaves the server without `start_in_place`.
+const KEEPS_TASKS: &str = "KEEL_TEST_KEEPS_TASKS";
 /// Ends what the test harness prints before the server starts.
 const READY: &str = "the server starts here";
 
@@ -86,7 +88,12 @@ async fn serve(limits: fn(&mut Limits)) -> std::io::Result<()> {
         tokio::time::sleep(Duration::from_millis(1)).await;
         arguments["text"].as_str().unwrap().to_owned()
     };
+    let is_in_task = || async { tokio::task::try_id().is_some() };
+    let wrapped = Toolset::new("wrapped").tool(Tool::new("behind_middleware", is_in_task));
     let server = builder(limits)
+        .start_in_place(env::var_os(KEEPS_TASKS).is_none())
+        .mount(wrapped.around(|_, next| next.run()))
+        .tool(Tool::new("with_ctx", move |_: Ctx| is_in_task()))
         .tool(Tool::with_schema("compute", json!({ "type": "object" }), compute))
         .tool(Tool::with_schema("echo_later", json!({ "type": "object" }), echo_later))
         .tool(Tool::new("noisy", noisy))
@@ -102,7 +109,11 @@ async fn serve(limits: fn(&mut Limits)) -> std::io::Result<()> {
 }
 
 async fn start(limits: fn(&mut Limits)) -> (Host<ChildStdin, ChildStdout>, Child) {
-    let mut child = command(limits).spawn().unwrap();
+    start_command(&mut command(limits)).await
+}
+
+async fn start_command(command: &mut Command) -> (Host<ChildStdin, ChildStdout>, Child) {
+    let mut child = command.spawn().unwrap();
     let mut host = Host::new(child.stdin.take().unwrap(), child.stdout.take().unwrap());
     while host.output.next_line().await.unwrap().unwrap() != READY {}
     (host, child)
@@ -379,5 +390,20 @@ async fn replies_from_tasks_stay_whole_while_the_host_does_not_read() {
     assert_eq!(replies.len(), 150);
     for reply in replies {
         assert_eq!(text(&reply), sent(reply["id"].as_u64().unwrap()));
+    }
+}
+
+#[tokio::test]
+async fn a_tool_with_a_context_or_middleware_starts_in_a_task_unless_the_server_says_otherwise() {
+    for tool in ["with_ctx", "behind_middleware"] {
+        for keeps_tasks in [true, false] {
+            let mut command = command(|_| {});
+            let (mut host, child) =
+                start_command(command.envs(keeps_tasks.then_some((KEEPS_TASKS, "1")))).await;
+            let is_in_task = text(&host.ask(call(1, tool, "")).await) == "true";
+            assert_eq!(is_in_task, keeps_tasks, "{tool}");
+            host.finish().await;
+            exits(child).await;
+        }
     }
 }

@@ -152,7 +152,8 @@ pub(crate) async fn serve(options: Options) -> Result<()> {
 fn builder(limits: Limits) -> ServerBuilder {
     let (gate, catalog) = (Arc::new(Gate::default()), Catalog::new());
     let [held, released, gauged] = [gate.clone(), gate.clone(), gate];
-    let builder = Server::builder("stress", "1.0.0").limits(limits).catalog(&catalog);
+    let builder =
+        Server::builder("stress", "1.0.0").limits(limits).start_in_place(true).catalog(&catalog);
     let tools = [
         Tool::new("echo", |Text { text }: Text| async { text }),
         Tool::new("repeat", |Repeat { text, times }: Repeat| async move { text.repeat(times) }),

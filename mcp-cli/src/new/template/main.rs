@@ -29,7 +29,10 @@ struct Options {
 /// The tests build the same server.
 fn server(mail: Arc<Mail>) -> ServerBuilder {
     let (name, version) = (env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
-    Server::builder(name, version).mount(mail.shared_toolset())
+    Server::builder(name, version)
+        // On stdio, a quick call then wakes no second thread, but starts outside any tokio task.
+        .start_in_place(true)
+        .mount(mail.shared_toolset())
 }
 
 #[tokio::main]

@@ -54,6 +54,7 @@ impl ServerBuilder {
                 mending: Mending::On,
                 ignored_arguments: vec![META.to_owned()],
                 has_named_meta: false,
+                start_in_place: false,
             },
             lists: ListSettings { page_size: usize::MAX, ttl: Duration::ZERO },
             root: Toolset::unnamed(),
@@ -294,6 +295,16 @@ impl ServerBuilder {
             self.handlers.has_named_meta |= name == META;
             self.handlers.ignored_arguments.push(name);
         }
+        self
+    }
+
+    /// Whether a quick tool that takes a [`Ctx`], or has middleware, may start on the thread that
+    /// read its request, as other quick tools do on stdio. That nearly halves the CPU of a small call.
+    ///
+    /// Off by default, since that thread is not one of the runtime's workers: `tokio::task::id`
+    /// panics there, and the runtime's `on_thread_start` has not run.
+    pub fn start_in_place(mut self, start: bool) -> Self {
+        self.handlers.start_in_place = start;
         self
     }
 

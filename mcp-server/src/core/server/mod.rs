@@ -94,6 +94,8 @@ pub(crate) struct HandlerSettings {
     /// The author named `_meta` among them. It is ignored by default too, but then still counts
     /// where arguments are compared.
     pub(crate) has_named_meta: bool,
+    /// A tool that is not silent may start in place too.
+    pub(crate) start_in_place: bool,
 }
 
 /// Counts what runs at once.

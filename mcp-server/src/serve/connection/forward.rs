@@ -11,9 +11,13 @@ use futures_util::{FutureExt, future::BoxFuture};
 use super::{in_place::Stopwatch, parked};
 use crate::{
     base::runtime,
-    serve::{link::Admitted, methods::subscriptions, stream::ReplyStream, supervise::FIRST_POLLS},
+    serve::{link::Admitted, methods::subscriptions, stream::ReplyStream},
     wire::Outgoing,
 };
+
+/// How often a tool is polled as it starts. The second poll ends one that only yielded, or whose wait
+/// is over already, so that one which runs in place needs no task.
+const FIRST_POLLS: u8 = 2;
 
 /// A frame that has been accepted, and whose work has not begun.
 pub(super) struct Forwarder {

@@ -3,7 +3,8 @@
 //! Waking another thread costs more than a small call does. But a call that runs in place holds up
 //! the reading, and nothing tells in advance how long a handler will take. So this module guesses.
 //!
-//! 1. Only a tool that is no task is considered.
+//! 1. Only a tool that is no task is considered. It must be silent too, unless the server has
+//!    `start_in_place`.
 //! 2. Each call of one is timed until it returns or waits for something else. The time goes
 //!    into the tool's [`Pace`] on this connection.
 //! 3. A tool whose last call took up to [`QUICK`] runs in place.

@@ -112,6 +112,8 @@ impl Connection {
 
     /// Like [`receive`](Self::receive), but gives back a call that is likely to end at once.
     /// Starting it in the reader's thread saves waking another, which costs more than a small call.
+    /// Unless the server has [`start_in_place`](crate::ServerBuilder::start_in_place), it is only
+    /// ever the call of a tool with no `Ctx` and no middleware.
     ///
     /// `backlog` is the number of bytes of further input that are waiting already.
     pub async fn receive_in_place(&mut self, frame: Bytes, backlog: usize) -> Option<QuickCall> {
@@ -125,7 +127,9 @@ impl Connection {
                 let mut forwarder = self.accept(stream, frame.len());
                 let is_quick =
                     forwarder.stopwatch.as_ref().is_some_and(|it| it.expects_quick_call(backlog));
-                if self.has_workers && is_quick && forwarder.admitted.try_turn() {
+                let is_allowed =
+                    forwarder.stream.is_silent() || self.server.handlers().start_in_place;
+                if self.has_workers && is_allowed && is_quick && forwarder.admitted.try_turn() {
                     return Some(QuickCall(Some(forwarder)));
                 }
                 let waiting = forwarder.spawn();

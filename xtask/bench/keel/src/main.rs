@@ -1,4 +1,5 @@
-//! The benchmark's server on Keel, with its default features, settings and limits.
+//! The benchmark's server on Keel, with its default features and limits. Like the server that
+//! `keel new` makes, it has `start_in_place`.
 
 mod extras;
 
@@ -43,9 +44,10 @@ async fn main() -> Outcome {
             next.run()
         }),
     };
+    let server = builder.start_in_place(true).build()?;
     match launch.address {
-        Some(address) => mcp_transport_http::serve(builder.build()?, address).await?,
-        None => mcp_transport_stdio::serve(builder.build()?).await?,
+        Some(address) => mcp_transport_http::serve(server, address).await?,
+        None => mcp_transport_stdio::serve(server).await?,
     }
     Ok(())
 }
