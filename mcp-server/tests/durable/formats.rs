@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use mcp_server::{
-    Ctx, Exchange, Inbound, Principal, Resolution, Resource, Session, TaskOptions, Tool, ToolError,
-    Toolset, protocol::LoggingLevel, store::SqliteStore,
+    Ctx, Exchange, Inbound, PageCursor, Principal, Resolution, Resolved, Resource, SealingKey,
+    Session, TaskOptions, Tool, ToolError, Toolset, protocol::LoggingLevel, store::SqliteStore,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -14,6 +14,8 @@ use tokio::time::timeout;
 use crate::support::*;
 
 const SESSION_ID: &str = "WzEsIko1TFRBTXZGWkcwUV9aRFpSVUxzR1EiLCIyMDI1LTA2LTE4Iix7ImVsaWNpdGF0aW9uIjp7fX0seyJuYW1lIjoiaG9zdCIsInZlcnNpb24iOiIxIn1d";
+const CURSOR: &str =
+    "AQAAUVMDNehyxctEABdLG-Gr_zzSZodfmqkrd6VzDHBYp-MqHL-qBJfaNWpo523lRwfBSs3erVoMDMyjCPkKaW_4rJQ4";
 
 /// What the samples were made with.
 async fn server(world: &World, path: &std::path::Path) -> Replica {
@@ -169,4 +171,100 @@ async fn a_task_with_a_lease_of_format_2_goes_on_from_its_part() {
 
     let task = a.settled(&json!({ "taskId": "64HrXF8GOcM8lyhh7Zntug" })).await;
     assert_eq!((said(&task["result"]), world.log.all()), ("1000 7260", vec![]));
+}
+
+#[tokio::test]
+async fn a_cursor_of_format_1_opens() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct From {
+        cursor: Option<PageCursor>,
+    }
+    let numbers = Tool::new("numbers", |ctx: Ctx, From { cursor }: From| async move {
+        let start: u32 = ctx.position(cursor).await?.unwrap_or(0);
+        ctx.page(start..start + 2, Some(start + 2)).await
+    });
+    let mut world = World::default();
+    (world.limits.state_life, world.limits.record_life) = (Duration::MAX, Duration::MAX);
+    let key = SealingKey::new("the key of the sample, of at least 32 bytes");
+    let a = world.replica_of(world.builder().tool(numbers.version("2")).sealing_keys([key]));
+    let a = a.called_by(carol());
+
+    let page = a.call(&json!({ "name": "numbers", "arguments": { "cursor": CURSOR } })).await;
+    assert_eq!(page["structuredContent"]["items"], json!([2, 3]), "{page}");
+}
+
+fn carol() -> Principal {
+    Principal::new("carol").with_issuer("https://id.example").with_client("host")
+}
+
+/// What `sqlite-1-doubts.sql` was made with.
+fn doubts_tools() -> Toolset {
+    let pair = Tool::new("pair", |ctx: Ctx| async move {
+        ctx.once("first", || async { Ok(note(&ctx, 1)) }).await?;
+        ctx.once("second", || async { Ok(note(&ctx, 2)) }).await
+    });
+    let ship = Tool::new("ship", |ctx: Ctx| async move {
+        ctx.once_for("order 7", std::future::pending::<Result<(), ToolError>>).await
+    });
+    let bill = Tool::new("bill", |ctx: Ctx| async move { charge(&ctx, 3, 3600 * SECOND).await });
+    let order = Tool::new("order", |ctx: Ctx, Number { n }: Number| async move {
+        ctx.once_for("8", || async { Ok(note(&ctx, n)) }).await
+    });
+    let tools = Toolset::new("doubts").tool(pair).tool(order);
+    let tools = tools.tool(ship.version("2").task(TaskOptions::new()));
+    tools.tool(bill.task(TaskOptions::new().resumable()))
+}
+
+/// A replica with that sample's tools, one without them, and what the client holds.
+async fn open_doubts(world: &World, folder: &TempDir) -> (Replica, Replica, Value) {
+    let path = folder.path().join("db");
+    let dump = [include_str!("samples/sqlite-1.sql"), include_str!("samples/sqlite-1-doubts.sql")];
+    rusqlite::Connection::open(&path).unwrap().execute_batch(&dump.concat()).unwrap();
+    let builder = async || world.builder().store(SqliteStore::open(&path).await.unwrap());
+    let a = Replica::new(builder().await.mount(doubts_tools())).called_by(carol());
+    let held = include_str!("samples/client-1-doubts.json").parse().unwrap();
+    (a, Replica::new(builder().await), held)
+}
+
+#[tokio::test]
+async fn the_doubts_of_a_lost_record_go_on() {
+    let (folder, world) = (TempDir::new().unwrap(), World::default());
+    let (a, _, held) = open_doubts(&world, &folder).await;
+    // These do not say that they are resent, so only their records can put them in doubt.
+    let pair = |key| json!({ "name": "pair", "_meta": { "keel/call-key": key } });
+
+    let effects = a.server.unknown_effects(None, 10).await.unwrap();
+    assert!(effects.iter().all(|it| it.step != "first"), "{effects:?}");
+    assert_eq!(unknown_reference(&a.call(&pair("in doubt")).await), held["doubt"]);
+    assert!(world.log.all().is_empty());
+    assert!(unknown_reference(&a.call(&pair("resolved")).await).ends_with("/second"));
+    assert_eq!(world.log.all(), [1]);
+    assert!(a.server.clear_effect(held["doubt"].as_str().unwrap()).await.unwrap());
+}
+
+#[tokio::test]
+async fn crashed_tasks_keep_their_business_effects_and_whether_they_can_resume() {
+    let (folder, world) = (TempDir::new().unwrap(), World::default());
+    let (a, console, held) = open_doubts(&world, &folder).await;
+
+    let effects = console.server.unknown_effects(None, 10).await.unwrap();
+    let effect = effects.iter().find(|it| it.reference == held["shipping"]).unwrap();
+    assert_eq!((effect.business_key.as_deref(), &effect.caller), (Some("order 7"), &Some(carol())));
+    let failed = a.settled(&held["ship"]).await;
+    assert_says(&failed, "cannot be resumed");
+    assert_says(&failed, &effect.reference);
+
+    let billing = held["billing"].as_str().unwrap();
+    let resolved = console.server.resolve_effect(billing, Resolution::Happened(json!(9))).await;
+    assert_eq!(resolved.unwrap(), Resolved::CanGoOn);
+    assert_eq!((said(&a.settled(&held["bill"]).await["result"]), world.log.all()), ("9", vec![]));
+}
+
+#[tokio::test]
+async fn a_business_key_keeps_its_mended_arguments() {
+    let (folder, world) = (TempDir::new().unwrap(), World::default());
+    let (a, ..) = open_doubts(&world, &folder).await;
+    // The sample's call had the string "4".
+    let again = a.call(&json!({ "name": "order", "arguments": { "n": 4 } })).await;
+    assert_eq!((said(&again), world.log.all()), ("1", vec![]));
 }

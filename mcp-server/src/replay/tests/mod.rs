@@ -1,6 +1,7 @@
 //! The rules of replay, with no server, store or clock.
 
 mod attempt;
+mod formats;
 mod record;
 mod seal;
 mod task;
