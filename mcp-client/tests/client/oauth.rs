@@ -273,6 +273,23 @@ async fn stored_tokens_of_version_1_open_and_a_later_version_is_left_alone() {
 }
 
 #[tokio::test]
+async fn stored_tokens_of_version_1_keep_their_callback_port_and_their_named_issuer() {
+    let (setup, store) = (Setup::new().await, MemoryStore::new());
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let sample = include_str!("../samples/tokens-1-named.json")
+        .replace("PORT", &port.to_string())
+        .replace("ORIGIN", &setup.web.origin);
+    store.save(&setup.web.url, Some(&sample)).await.unwrap();
+
+    setup.http(setup.user().store(store.clone())).sign_in().await.unwrap();
+    let form = fields(&setup.web.heard("/token").pop().unwrap().text);
+    assert_eq!(form["redirect_uri"], format!("http://127.0.0.1:{port}/callback"));
+    // This sign-in named no issuer, so the trust in its record can only come from the sample.
+    let stored = store.load(&setup.web.url).await.unwrap().unwrap();
+    assert!(stored != sample && stored.contains(r#""is_issuer_named":true"#), "{stored}");
+}
+
+#[tokio::test]
 async fn a_second_sign_in_keeps_the_client_its_scopes_and_its_issuer() {
     let (setup, other, store) = (Setup::new().await, Setup::new().await, MemoryStore::new());
     let user = || setup.user().store(store.clone());
