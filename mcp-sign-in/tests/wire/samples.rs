@@ -1,5 +1,5 @@
-//! What earlier releases stored or gave out still works. The sample's times are in the year 2200,
-//! but for those that it calls expired.
+//! What earlier releases stored or gave out still works. The samples' times are in the year 2200,
+//! but for those that they call expired.
 
 use std::time::Duration;
 
@@ -9,8 +9,12 @@ use serde_json::Value;
 
 use crate::{browser::Browser, host::Host, site::Site};
 
-async fn start() -> (Site, impl Fn(&str) -> String) {
-    let sample: Value = serde_json::from_str(include_str!("../samples/sign-in-1.json")).unwrap();
+const FIRST: &str = include_str!("../samples/sign-in-1.json");
+/// A grant in each state of renewal that `FIRST` lacks, and one whose code is not yet redeemed.
+const RENEWALS: &str = include_str!("../samples/sign-in-1-renewals.json");
+
+async fn start(sample: &str) -> (Site, impl Fn(&str) -> String) {
+    let sample: Value = serde_json::from_str(sample).unwrap();
     let site = Site::start().await;
     for (key, value) in sample["records"].as_object().unwrap() {
         let (group, id) = key.rsplit_once('/').unwrap();
@@ -23,7 +27,7 @@ async fn start() -> (Site, impl Fn(&str) -> String) {
 
 #[tokio::test]
 async fn a_grant_its_tokens_and_its_client_of_format_1_work() {
-    let (site, sample) = start().await;
+    let (site, sample) = start(FIRST).await;
     let who = site.whoami(&sample("access_token")).await;
     assert_eq!(
         [&who["subject"], &who["claims"]["email"], &who["scopes"][1]],
@@ -46,7 +50,7 @@ async fn a_grant_its_tokens_and_its_client_of_format_1_work() {
 
 #[tokio::test]
 async fn a_form_and_an_approval_of_format_1_work_until_they_expire() {
-    let (site, sample) = start().await;
+    let (site, sample) = start(FIRST).await;
     for (age, status) in [("", 303), ("expired_", 400)] {
         let cookies = vec![
             ("__Host-keel-browser".into(), "browser".into()),
@@ -58,4 +62,24 @@ async fn a_form_and_an_approval_of_format_1_work_until_they_expire() {
         let approved = browser.send(site.form("/oauth/authorize", &form)).await;
         assert_eq!((back.status, approved.status), (status, status));
     }
+}
+
+#[tokio::test]
+async fn grants_of_format_1_go_on_from_each_state_of_renewal() {
+    let ((site, sample), host) = (start(RENEWALS).await, Host::app());
+    let next = host.refresh(&site, &sample("checked_refresh_token")).await.pair();
+    assert_ne!(next.refresh, sample("checked_refresh_token"));
+    assert_eq!(host.refresh(&site, &sample("failed_refresh_token")).await.status, 503);
+    assert_eq!(site.provider.state().checks, 0);
+
+    host.refresh(&site, &sample("expired_lease_refresh_token")).await.pair();
+    assert_eq!(site.provider.state().checks, 1);
+}
+
+#[tokio::test]
+async fn a_code_of_format_1_works_until_it_expires() {
+    let ((site, sample), host) = (start(RENEWALS).await, Host::app());
+    host.redeem(&site, &sample("expired_code")).await.assert_error(400, "invalid_grant");
+    let pair = host.redeem(&site, &sample("code")).await.pair();
+    assert_eq!(site.whoami(&pair.access).await["subject"], "ada");
 }
