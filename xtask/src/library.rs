@@ -21,6 +21,7 @@ pub(crate) struct Library {
 #[derive(Deserialize)]
 struct Target {
     name: String,
+    kind: Vec<String>,
 }
 
 impl Library {
@@ -38,8 +39,9 @@ impl Library {
         Ok(packages)
     }
 
-    /// The name that code imports it by. Cargo lists a package's library first.
-    pub(crate) fn crate_name(&self) -> &str {
-        &self.targets[0].name
+    /// The name that code imports it by. `None` for the command, which has only a program.
+    pub(crate) fn crate_name(&self) -> Option<&str> {
+        let is_library = |target: &&Target| target.kind == ["lib"] || target.kind == ["proc-macro"];
+        Some(&self.targets.iter().find(is_library)?.name)
     }
 }

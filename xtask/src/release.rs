@@ -1,4 +1,4 @@
-//! The last release, whose API and stored formats are promised.
+//! The releases, whose API and stored formats are promised.
 
 use std::{
     fs,
@@ -10,15 +10,18 @@ use anyhow::{Context, Result};
 
 use crate::{process, workspace};
 
-pub(crate) const REVISION: &str = "982e578429b6";
+/// It has the server alone, and version 1 of each of the server's formats.
+pub(crate) const FIRST: &str = "982e578429b6";
+/// A commit with the API of each release. The second adds the client, gateway, sign-in and command.
+pub(crate) const ALL: [&str; 2] = [FIRST, "36a191a27cca"];
 
-/// Gives the folder of its source. That is kept between runs, so that cargo builds it only once.
-pub(crate) fn check_out() -> Result<PathBuf> {
-    let folder = workspace::target().join(format!("release-{REVISION}"));
+/// Gives the folder of a release's source. It is kept between runs, so that cargo builds it once.
+pub(crate) fn check_out(revision: &str) -> Result<PathBuf> {
+    let folder = workspace::target().join(format!("release-{revision}"));
     if folder.is_dir() {
         return Ok(folder);
     }
-    let scratch = workspace::scratch("release")?;
+    let scratch = workspace::scratch(&format!("release-{revision}"))?;
     let unfinished = scratch.join("source");
     fs::create_dir(&unfinished)?;
     let git = |arguments: &[&str]| {
@@ -26,8 +29,8 @@ pub(crate) fn check_out() -> Result<PathBuf> {
         git.current_dir(workspace::root()).env("GIT_INDEX_FILE", scratch.join("index"));
         process::output(git.arg("--work-tree").arg(&unfinished).args(arguments))
     };
-    git(&["read-tree", REVISION])
-        .with_context(|| format!("this clone lacks {REVISION}; fetch the whole history"))?;
+    git(&["read-tree", revision])
+        .with_context(|| format!("this clone lacks {revision}; fetch the whole history"))?;
     git(&["checkout-index", "--all"])?;
     fs::rename(unfinished, &folder)?;
     Ok(folder)

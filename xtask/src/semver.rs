@@ -1,4 +1,4 @@
-//! Compares the public API with that of the last release, and fails on any change that breaks users.
+//! Compares the public API with that of each release, and fails on any change that breaks users.
 //!
 //! cargo-semver-checks is given rustdoc's JSON. Left to make that itself, it would compile the
 //! dependencies twice for each crate.
@@ -12,12 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{
-    library::Library,
-    process,
-    release::{self, REVISION},
-    workspace,
-};
+use crate::{library::Library, process, release, workspace};
 
 const TOOL: &str = "cargo-semver-checks";
 const TOOL_VERSION: &str = "0.51.0";
@@ -38,29 +33,37 @@ pub(crate) fn check(options: &Options) -> Result<()> {
     ensure!(tool.is_file(), "{TOOL} is missing; run `cargo xtask semver --install`");
 
     let scratch = workspace::scratch("semver")?;
-    let baseline = release::check_out()?;
     let rustdoc = write_rustdoc(&scratch)?;
-    let (old, new) = (scratch.join("old"), scratch.join("new"));
+    let new = scratch.join("new");
     describe(workspace::cargo_into(&new), &rustdoc)?;
-    describe(release::cargo(&baseline, &old), &rustdoc)?;
+    for revision in release::ALL {
+        let (baseline, old) = (release::check_out(revision)?, scratch.join(revision));
+        describe(release::cargo(&baseline, &old), &rustdoc)?;
+        let faults = breaks(&tool, &Library::all(&baseline)?, &old, &new)?;
+        ensure!(faults.is_empty(), "since {revision}: {}", faults.join("; "));
+        println!("{TOOL} finds no breaking change since {revision}, and no feature is lost.");
+    }
+    Ok(())
+}
 
+/// `old` and `new` are the folders in which the release and the checkout are described.
+fn breaks(tool: &Path, released: &[Library], old: &Path, new: &Path) -> Result<Vec<String>> {
     let libraries = Library::all(workspace::root())?;
     let mut faults = Vec::new();
-    for promised in Library::all(&baseline)? {
+    for promised in released {
         let name = &promised.name;
         let Some(library) = libraries.iter().find(|library| library.name == *name) else {
             faults.push(format!("{name} is gone"));
             continue;
         };
-        faults.extend(lost_features(&promised, library));
-        let json = format!("doc/{}.json", promised.crate_name());
-        if !is_compatible(&tool, name, &old.join(&json), &new.join(&json))? {
+        faults.extend(lost_features(promised, library));
+        let Some(crate_name) = promised.crate_name() else { continue };
+        let json = format!("doc/{crate_name}.json");
+        if !is_compatible(tool, name, &old.join(&json), &new.join(&json))? {
             faults.push(format!("{name} fails {TOOL}"));
         }
     }
-    ensure!(faults.is_empty(), "since {REVISION}: {}", faults.join("; "));
-    println!("{TOOL} finds no breaking change since {REVISION}, and no feature is lost.");
-    Ok(())
+    Ok(faults)
 }
 
 /// Unoptimized, against its own profile: that saves far more time than its one run loses.

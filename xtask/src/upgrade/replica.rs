@@ -34,7 +34,7 @@ impl Build {
     }
 
     pub(super) fn of_release() -> Result<Self> {
-        let source = release::check_out()?;
+        let source = release::check_out(release::FIRST)?;
         let file = source.join("examples/src/bin/upgrade.rs");
         let text = concat!(
             "#![allow(missing_docs)]\nmod fixture {\n",
