@@ -59,6 +59,8 @@ pub(crate) fn check(options: &Options) -> Result<()> {
     fs::copy(workspace::root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
     call_first_tool("the manual's server from the packages", build(folder)?)?;
 
+    build_packaged_command(folder, &patch)?;
+
     ensure_notes_builds_little()?;
     call_first_tool("the installed `notes`", install_notes(folder, &url, options)?)?;
     development::check(&url, options)
@@ -101,6 +103,19 @@ fn unpack_packages(folder: &Path, scratch: &Path) -> Result<String> {
         patch += &format!("{name} = {{ path = \"{name}-{version}\" }}\n");
     }
     Ok(patch)
+}
+
+/// Builds the unpacked `keel`, and with it the packages of the client, the gateway and sign-in.
+fn build_packaged_command(folder: &Path, patch: &str) -> Result<()> {
+    let package = folder.join(concat!("keel-mcp-cli-", env!("CARGO_PKG_VERSION")));
+    let manifest = workspace::read(&package.join("Cargo.toml"))?;
+    let patch = patch.replace("path = \"", "path = \"../");
+    fs::write(package.join("Cargo.toml"), format!("{manifest}\n[workspace]\n{patch}"))?;
+    fs::copy(workspace::root().join("Cargo.lock"), package.join("Cargo.lock"))?;
+    let keel = workspace::executable(cargo(&package).arg("build"), "keel")?;
+    let version = process::output(Command::new(keel).arg("--version"))?;
+    println!("From the packages: {}", version.trim());
+    Ok(())
 }
 
 /// The code in a page's first block of this language.
