@@ -21,7 +21,8 @@ const SHAPES: [(&str, usize, usize); 3] =
     [("small calls", 8, 1), ("large calls", 64 * KIB, 1), ("large replies", KIB, 16)];
 
 pub(super) async fn trial(run: &Run) -> Result<Vec<Row>> {
-    let settings = Settings { connection_bytes: run.pick(Some(4 * MIB), None), ..<_>::default() };
+    let connection_bytes = run.pick(Some(4 * MIB), None);
+    let settings = Settings { connection_bytes, has_one_arena: true, ..Settings::default() };
     let mut rows = Vec::new();
     for transport in Transport::BOTH {
         let queued =

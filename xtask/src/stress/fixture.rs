@@ -45,6 +45,9 @@ pub(super) struct Settings {
     pub(super) lease_time: Option<Duration>,
     /// Makes it a server for several callers, who each need a token.
     pub(super) sharing: Option<Sharing>,
+    /// Has glibc's allocator share its free memory among all threads. Resident memory then shows
+    /// what the server holds, and not what one thread has freed and another cannot use.
+    pub(super) has_one_arena: bool,
 }
 
 impl Settings {

@@ -46,6 +46,9 @@ impl Subject {
         let mut command = tethered(env::current_exe()?);
         let folder = TempDir::new_in(&run.folder)?;
         command.arg("stress-server").arg(json!(settings).to_string()).arg(folder.path());
+        if settings.has_one_arena {
+            command.env("MALLOC_ARENA_MAX", "1");
+        }
         let (process, client) = match transport {
             Transport::Http => {
                 let (process, url) = Process::serve_http_by(command, run.log.try_clone()?)?;
