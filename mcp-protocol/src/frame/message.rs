@@ -90,7 +90,7 @@ impl Salvaged {
     /// both.
     pub fn from_ends(start: &[u8], end: &[u8]) -> Self {
         let start = String::from_utf8_lossy(&start[..start.len().min(SALVAGE_BYTES)]);
-        let start = start.trim_start_matches('\u{feff}');
+        let start = start.trim_start_matches('\u{feff}').trim_ascii_start();
         let mut envelope = Envelope::default();
         _ = envelope.fill(start, MAX_DEPTH, |_, _| {});
         // A number that runs up to the cut may have had more digits.
@@ -111,6 +111,7 @@ impl Salvaged {
 /// just one object.
 fn id_at_end(end: &[u8]) -> Option<RequestId> {
     let end = String::from_utf8_lossy(&end[end.len().saturating_sub(SALVAGE_BYTES)..]);
+    let end = end.trim_ascii_end();
     // After a backslash, the quote is inside a longer key such as `"a\"id"`.
     let mut keys = end.rmatch_indices(r#""id""#).filter(|(at, _)| !end[..*at].ends_with('\\'));
     keys.find_map(|(at, _)| {

@@ -30,6 +30,16 @@ fn an_id_is_found_at_either_end() {
 }
 
 #[test]
+fn white_space_that_a_whole_frame_may_have_hides_no_id() {
+    for space in [" ", "\t", "\r\n", "\x0c"] {
+        for text in [r#"{"id":7,"params":PAD}"#, r#"{"params":PAD,"id":7}"#] {
+            let text = format!("{space}{text}{space}");
+            assert_eq!(salvage(&text), Salvaged::Request(Some(7.into())), "{text:?}");
+        }
+    }
+}
+
+#[test]
 fn no_other_value_is_taken_for_the_id() {
     for text in [
         r#"{"method":"m","params":{"id":7,"a":PAD}}"#,

@@ -63,7 +63,7 @@ async fn line_by_line(server: &Server, stream: &[u8]) -> Option<Vec<String>> {
         let frame = match line.trim_ascii_end() {
             trimmed if bare.len() <= MAX_BYTES => trimmed,
             trimmed if trimmed.len() <= MAX_BYTES => return None,
-            _ => line,
+            _ => line.strip_suffix(b"\n").unwrap_or(line),
         };
         connection.receive(frame.to_vec().into()).await;
     }
